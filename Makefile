@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test benchmark
+
+run: .venv/run-installed
+	$(BIN)/dd-rl run experiments/double_descent.toml
+
+test: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2
+
+benchmark: .venv/run-installed
+	$(BIN)/python benchmarks/throughput.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/run-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@ .venv/run-installed

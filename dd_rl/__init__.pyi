@@ -1,0 +1,14 @@
+from . import analysis as analysis
+from .agents import A2C as A2C
+from .agents import DQN as DQN
+from .agents import DoubleDQN as DoubleDQN
+from .engine.driver import run as run
+from .envs import FrozenLake as FrozenLake
+from .envs import Gymnax as Gymnax
+from .errors import InputError as InputError
+from .networks import Network as Network
+from .optimizers import Optimizer as Optimizer
+from .policy import load_policy as load_policy
+from .store.dataset import load as load
+from .sweep import Sweep as Sweep
+from .sweep import Variant as Variant

@@ -1,0 +1,3 @@
+from dd_rl.cli import main
+
+main()

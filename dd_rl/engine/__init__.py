@@ -1,0 +1,1 @@
+"""One run's loop, and everything that makes many of it."""

@@ -1,0 +1,150 @@
+"""One run's loop over a chunk.
+
+A chunk is cut into segments at every periodic event. The inner loop then only acts and learns, on
+random numbers drawn for its whole segment at once.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from dd_rl import noise
+from dd_rl.engine.iteration import iterate, words_needed
+from dd_rl.engine.lanes import Lanes, select
+from dd_rl.engine.measure import Measurement, measure
+from dd_rl.engine.run import Budget, Run, State
+
+_SEGMENT_WORDS = 1 << 15  # a segment's random words stay in the cache
+
+
+class Schedule(NamedTuple):
+    """The constants that size a chunk."""
+
+    probe_every: int
+    capacity: int  # the most steps in a chunk
+    logs_episodes: bool
+
+
+class Records(NamedTuple):
+    """A measurement for each row, and the range of positions on the `step` axis that it fills."""
+
+    first: jax.Array
+    stop: jax.Array
+    measurement: Measurement
+
+
+class Log(NamedTuple):
+    episodes: jax.Array | None  # [iteration, step, env, column], zero where no episode ended
+    records: Records
+
+
+def _divide_up(number: Any, divisor: int) -> Any:
+    return -(-number // divisor)
+
+
+def empty_log(run: Run, state: State, schedule: Schedule) -> Log:
+    iterations = _divide_up(schedule.capacity, run.experience.stride)
+    rows = 1 + min(iterations, _divide_up(iterations * run.experience.stride, schedule.probe_every))
+    record = Records(state.measured, state.measured, jax.eval_shape(lambda: measure(run, state)))
+    episodes = jnp.zeros((iterations, run.experience.rollout_steps, *state.actor.episode.shape))
+    records = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), record)
+    return Log(episodes if schedule.logs_episodes else None, records)
+
+
+def advance(
+    run: Run, lanes: Lanes, schedule: Schedule, budget: Budget, steps: jax.Array, state: State, log: Log
+) -> tuple[State, Log]:
+    """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent."""
+    stride, periods = run.experience.stride, [schedule.probe_every, *run.periods]
+    shortest = _divide_up(min(periods), stride)
+    longest = max(1, _SEGMENT_WORDS // sum(words_needed(run).values()))
+    block = _divide_up(shortest, _divide_up(shortest, longest))
+
+    progress = state.actor.progress
+    first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
+    last = first + _divide_up(steps, stride)
+
+    def unfinished(actor: Any) -> jax.Array:
+        return lanes.any(~actor.progress.finished(budget))
+
+    def segment(carry: tuple[jax.Array, jax.Array, State, Log]) -> tuple[jax.Array, jax.Array, State, Log]:
+        start, row, state, log = carry
+        to_events = [_divide_up(period - start * stride % period, stride) for period in periods]
+        end = jnp.minimum(last, start + jnp.min(jnp.stack([block, *to_events])))
+        words = noise.draw(run.seed, start + jnp.arange(block), words_needed(run))
+
+        def iteration(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            clock, actor, learner, episodes = carry
+            own_words = {
+                stream: jax.lax.dynamic_index_in_dim(each, clock - start, keepdims=False)
+                for stream, each in words.items()
+            }
+            actor, learner, ended = iterate(
+                run, lanes, budget, clock, own_words, actor, learner, state.target
+            )
+            if episodes is not None:
+                episodes = jax.lax.dynamic_update_index_in_dim(episodes, ended, clock - first, 0)
+            return clock + 1, actor, learner, episodes
+
+        before = state.actor.progress.steps
+        _, actor, learner, episodes = jax.lax.while_loop(
+            lambda carry: (carry[0] < end) & unfinished(carry[1]),
+            iteration,
+            (start, state.actor, state.learner, log.episodes),
+        )
+        state = state._replace(actor=actor, learner=learner)
+        moved = (actor.progress.steps > before) & ~actor.progress.diverged
+
+        def crossed(period: int) -> jax.Array:
+            return end * stride // period > start * stride // period
+
+        if period := run.agent.target_period():
+            due = moved & (actor.progress.steps == end * stride) & crossed(period)
+            state = state._replace(target=select(due, run.model.view(learner.params), state.target))
+        state, records = _record(run, lanes, schedule, budget, moved, row, state, log.records)
+        return end, row + crossed(schedule.probe_every), state, Log(episodes, records)
+
+    carry = (first, jnp.int32(0), state, log)
+    return jax.lax.while_loop(lambda carry: (carry[0] < last) & unfinished(carry[2].actor), segment, carry)[
+        2:
+    ]
+
+
+def _record(
+    run: Run,
+    lanes: Lanes,
+    schedule: Schedule,
+    budget: Budget,
+    moved: jax.Array,
+    row: jax.Array,
+    state: State,
+    records: Records,
+) -> tuple[State, Records]:
+    """Measure the runs that reached a multiple of `probe_every`, or their end."""
+    actor, progress = state.actor, state.actor.progress
+    steps, finished = jnp.minimum(progress.steps, budget.steps), progress.finished(budget)
+    multiples = steps // schedule.probe_every
+    # A run that stops within an iteration has not reached the iteration's events.
+    periodic = moved & (multiples > state.measured) & (progress.steps % run.experience.stride == 0)
+    due = periodic | (moved & finished)
+
+    def measured() -> Records:
+        stop = jnp.where(finished, _divide_up(steps, schedule.probe_every), multiples)
+        return Records(state.measured, stop, measure(run, state))
+
+    record = lanes.when(due, measured, jax.tree.map(lambda leaf: leaf[row], records))
+    records = jax.tree.map(
+        lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, row, 0), records, record
+    )
+
+    # A closing measurement leaves the sums running, in case the budget is raised.
+    sums = (actor.interval, state.learner.loss)
+    interval, loss = select(periodic, jax.tree.map(jnp.zeros_like, sums), sums)
+    progress = progress._replace(diverged=progress.diverged | (due & ~record.measurement.finite))
+    state = state._replace(
+        actor=actor._replace(interval=interval, progress=progress),
+        learner=state.learner._replace(loss=loss),
+        measured=jnp.where(periodic, multiples, state.measured),
+    )
+    return state, records

@@ -1,0 +1,89 @@
+"""Turning each chunk's reports into the store's series and per-run figures."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from dd_rl.engine.batch import Batch, Report
+from dd_rl.engine.loop import Records
+from dd_rl.engine.program import Program
+from dd_rl.envs import FiniteEnvironment
+from dd_rl.store.block import BlockWriter
+
+
+class Recorder:
+    """A block's rows are its groups' runs, one group after another."""
+
+    def __init__(self, program: Program, writer: BlockWriter) -> None:
+        self._program, self._writer = program, writer
+        stops = np.cumsum([len(batch.runs) for batch in program.batches])
+        self._rows = np.split(np.arange(stops[-1]), stops[:-1])
+
+    def take(self, reports: Sequence[Report]) -> None:
+        """Wait for a chunk, and record it."""
+        marker, program = self._writer.marker, self._program
+        for batch, rows, names, report in zip(
+            program.batches, self._rows, program.statistic_names, jax.device_get(reports), strict=True
+        ):
+            if marker.finished[rows].all():
+                continue
+            progress = batch.to_runs(report.progress)
+            if report.log.episodes is not None:
+                moved = progress.episodes > marker.episodes[rows]
+                self._take_episodes(rows[moved], names, report.log.episodes[batch.slots[moved]])
+            finished = progress.finished(program.budget)
+            self._take_records(batch, rows, batch.to_runs(report.log.records), finished & ~progress.diverged)
+            marker.steps[rows], marker.episodes[rows] = progress.steps, progress.episodes
+            marker.diverged[rows], marker.finished[rows] = progress.diverged, finished
+
+    def _take_episodes(self, rows: np.ndarray, names: list[str], log: np.ndarray) -> None:
+        if not rows.size:
+            return
+        log = log.reshape(len(rows), -1, log.shape[-1])
+        run, when = np.nonzero(log[..., 1])
+        sums = log[run, when]
+        values = {"episode_return": sums[:, 0], "episode_length": sums[:, 1]}
+        values |= {f"episode_{name}": sums[:, 2 + index] / sums[:, 1] for index, name in enumerate(names)}
+        position = self._writer.marker.episodes[rows[run]] + _rank_within(run)
+        self._writer.append("episode", rows[run], position, values)
+
+    def _take_records(self, batch: Batch, rows: np.ndarray, records: Records, complete: np.ndarray) -> None:
+        marker, (values, policy, finite) = self._writer.marker, records.measurement
+        run, record = np.nonzero((records.stop > records.first) & finite)
+        if not run.size:
+            return
+        # A rollout that spans several multiples of `probe_every` gives them all its measurement.
+        spans = (records.stop - records.first)[run, record]
+        each = np.repeat(np.arange(len(run)), spans)
+        position = records.first[run, record][each] + _rank_within(each)
+        self._writer.append(
+            "step",
+            rows[run[each]],
+            position,
+            {name: series[run, record][each] for name, series in values.items()},
+        )
+        np.maximum.at(marker.measurements, rows[run], records.stop[run, record])
+
+        for name, series in values.items():
+            known = ~np.isnan(series[run, record])
+            latest = _last_of_each(run[known])
+            marker.final(name)[rows[run[known][latest]]] = series[run, record][known][latest]
+
+        env = batch.template.env
+        if isinstance(env, FiniteEnvironment) and policy is not None:
+            closing = _last_of_each(run) & complete[run]
+            exact = env.mdp().expected_return(
+                policy[run[closing], record[closing]].astype(float), env.time_limit()
+            )
+            marker.final("exact_return")[rows[run[closing]]] = exact
+
+
+def _rank_within(sorted_keys: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... along each stretch of equal keys."""
+    counts = np.bincount(sorted_keys)
+    return np.arange(len(sorted_keys)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def _last_of_each(sorted_keys: np.ndarray) -> np.ndarray:
+    return np.diff(sorted_keys, append=-1) != 0

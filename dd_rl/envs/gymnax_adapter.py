@@ -1,0 +1,221 @@
+"""gymnax's environments, and the user's own subclasses of its `Environment`."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, PrivateAttr, TypeAdapter, ValidationError, model_validator
+
+from dd_rl import noise
+from dd_rl.deferred import jax, jnp
+from dd_rl.devices import use_all_cores
+from dd_rl.envs.base import Environment, Outcome
+from dd_rl.errors import suggestion
+from dd_rl.plugins import import_class, users_code
+from dd_rl.settings import Count, Flag, Real, explain, mistake, respell_keys, spelled
+from dd_rl.spaces import Box, Discrete, Spaces
+
+
+@cache
+def _gymnax() -> ModuleType:
+    use_all_cores()  # importing gymnax starts JAX's back end
+    import gymnax
+
+    return gymnax
+
+
+def _origin(name: Any) -> Any:
+    """The class, or the user's ready-made instance, that `name` stands for."""
+    from dd_rl.envs import BUILT_IN
+
+    gymnax = _gymnax()
+    if isinstance(name, str) and ":" not in name:
+        known = spelled(name, gymnax.registered_envs)
+        if known is None:
+            raise mistake(
+                "name", f"{name!r} is unknown; {suggestion(name, [*BUILT_IN, *gymnax.registered_envs])}"
+            )
+        if known == "MNISTBandit-bsuite":
+            raise mistake("name", f"{known} downloads its data, and is not supported")
+        return known
+    origin = import_class(name) if isinstance(name, str) else name
+    if not issubclass(
+        origin if isinstance(origin, type) else type(origin), gymnax.environments.environment.Environment
+    ):
+        raise mistake("name", f"{name!r} is not a subclass of gymnax's Environment")
+    return origin
+
+
+def _build(origin: Any, arguments: Mapping[str, Any]) -> Any:
+    if isinstance(origin, str):
+        return _gymnax().make(origin, **arguments)[0]
+    return origin(**arguments) if isinstance(origin, type) else origin
+
+
+def _constructor_defaults(origin: Any) -> dict[str, Any]:
+    cls = type(_build(origin, {})) if isinstance(origin, str) else origin
+    if not isinstance(cls, type):
+        return {}
+    arguments = inspect.signature(cls).parameters.values()
+    return {
+        each.name: each.default
+        for each in arguments
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+
+
+def _like(default: Any, key: str, value: Any) -> Any:
+    """Check `value` against the type of the default that it replaces."""
+    kind = Count if key == "max_steps_in_episode" else {bool: Flag, float: Real}.get(type(default))
+    if type(default) is int and kind is None:
+        # Parameters such as a reward are often given a whole-number default.
+        return int(number) if (number := _like(0.0, key, value)).is_integer() else number
+    try:
+        return value if kind is None else TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise mistake(key, str(explain(error))) from None
+
+
+def _space(space: Any) -> Discrete | Box:
+    spaces = _gymnax().environments.spaces
+    if isinstance(space, spaces.Discrete):
+        return Discrete(int(space.n))
+    if isinstance(space, spaces.Box):
+        return Box(tuple(int(side) for side in np.atleast_1d(space.shape)))
+    raise mistake("name", f"has a {type(space).__name__} space; only Discrete and Box are supported")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+class Gymnax(Environment):
+    """A gymnax id, `module:Class`, or a class or instance. Other keys set its parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Any
+    _env: Any = PrivateAttr()
+    _parameters: frozenset[str] = PrivateAttr()
+    _state: Any = PrivateAttr()
+    _spaces: Spaces = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _make(cls, table: Any, handler: Any) -> Gymnax:
+        if not isinstance(table, Mapping) or "name" not in table:
+            return handler(table)
+        origin = _origin(table["name"])
+        arguments = _constructor_defaults(origin)
+        chosen = {
+            name: _like(arguments[name], name, value)
+            for key, value in table.items()
+            if (name := spelled(key, arguments))
+        }
+        with users_code(f"building {table['name']}"):
+            env = _build(origin, chosen)
+            defaults = {
+                field.name: getattr(env.default_params, field.name)
+                for field in dataclasses.fields(env.default_params)
+            }
+        table = respell_keys(table, [*cls.model_fields, *defaults, *arguments], str(env.name))
+        parameters = {
+            key: _like(defaults[key], key, value) for key, value in table.items() if key in defaults
+        }
+        self = handler({**table, **chosen, **parameters, "name": origin})
+        self._env, self._parameters = env, frozenset(parameters)
+        with users_code(f"running {self.kind()}"):
+            params = self._params()
+            spaces = env.observation_space(params), env.action_space(params)
+            observation, self._state = jax.eval_shape(lambda: env.reset(jax.random.key(0), params))
+        seen, taken = map(_space, spaces)
+        self._spaces = Spaces(Box(observation.shape) if isinstance(seen, Box) else seen, taken)
+        return self
+
+    def kind(self) -> str:
+        return (
+            self.name
+            if isinstance(self.name, str)
+            else f"{self.source().__module__}:{self.source().__qualname__}"
+        )
+
+    def source(self) -> type:
+        return type(self._env)
+
+    def resolved(self) -> dict[str, Any]:
+        settings = {**self.given(), "name": self.kind(), "label": self.label}
+        if self.name is self._env:
+            settings["instance"] = vars(self._env)
+        return TypeAdapter(dict).dump_python(
+            settings, mode="json", fallback=lambda value: np.asarray(value).tolist()
+        )
+
+    def numbers(self) -> dict[str, float]:
+        # A constructor's arguments are constants of the program, even when they are floats.
+        return {
+            key: value
+            for key, value in super().numbers().items()
+            if key in self._parameters and key not in _constructor_defaults(self.source())
+        }
+
+    def _params(self) -> Any:
+        given = {key: getattr(self, key) for key in self._parameters}
+        given = {
+            key: jnp.asarray(value) if isinstance(value, list) else value for key, value in given.items()
+        }
+        params = dataclasses.replace(self._env.default_params, **given)
+        if isinstance(self._env, _gymnax().environments.CartPole):
+            # gymnax stores these two, and does not recompute them when their inputs change.
+            derived = {
+                "total_mass": params.masscart + params.masspole,
+                "polemass_length": params.masspole * params.length,
+            }
+            params = dataclasses.replace(
+                params, **{key: derived[key] for key in derived.keys() - given.keys()}
+            )
+        return params
+
+    def spaces(self) -> Spaces:
+        return self._spaces
+
+    def time_limit(self) -> int:
+        return int(self._params().max_steps_in_episode)
+
+    def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
+        observation, state = self._env.reset(noise.key(words), self._params())
+        return self._pack(state), self._observed(observation)
+
+    def step(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
+        state = jax.tree.map(
+            lambda leaf, like: noise.key(leaf) if _is_key(like) else leaf, state, self._state
+        )
+        observation, state, reward, terminated, truncated, info = self._env.step(
+            noise.key(words), state, action, self._params()
+        )
+        return Outcome(
+            self._pack(state),
+            self._observed(observation),
+            jnp.asarray(reward, jnp.float32).reshape(()),
+            jnp.asarray(terminated, bool).reshape(()),
+            jnp.asarray(truncated, bool).reshape(()),
+            self._observed(info["final_observation"]),
+        )
+
+    def _pack(self, state: Any) -> Any:
+        """The state as plain arrays of fixed types, which a loop can carry and a checkpoint can hold."""
+        return jax.tree.map(
+            lambda leaf, like: jax.random.key_data(leaf) if _is_key(like) else jnp.asarray(leaf, like.dtype),
+            state,
+            self._state,
+        )
+
+    def _observed(self, observation: jax.Array) -> jax.Array:
+        if isinstance(self._spaces.observation, Discrete):
+            return jnp.asarray(observation, jnp.int32).reshape(())
+        return jnp.asarray(observation, jnp.float32)

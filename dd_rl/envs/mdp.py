@@ -1,0 +1,52 @@
+"""A finite Markov decision process as tables, and its exact solutions in float64."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """Each (state, action) has the same number of equally likely outcomes, which may repeat.
+
+    A policy is an array `[..., state, action]` of probabilities. Its leading axes are kept.
+    """
+
+    next_state: NDArray[np.int32]  # [state, action, outcome]
+    reward: Floats  # [state, action, outcome]
+    terminal: NDArray[np.bool_]  # [state]
+    starts: NDArray[np.int32]  # equally likely
+
+    @cached_property
+    def live_states(self) -> NDArray[np.int32]:
+        """The non-terminal states that some policy can reach."""
+        reached = np.zeros(len(self.terminal), bool)
+        frontier = self.starts
+        while frontier.size:
+            reached[frontier] = True
+            successors = np.unique(self.next_state[frontier])
+            frontier = successors[~reached[successors] & ~self.terminal[successors]]
+        return np.flatnonzero(reached).astype(np.int32)
+
+    def action_values(self, values: Floats, gamma: float | Floats) -> Floats:
+        """One Bellman backup: Q `[..., state, action]` from V `[..., state]`."""
+        future = (gamma * values)[..., self.next_state].mean(-1)
+        return np.where(self.terminal[:, None], 0.0, self.reward.mean(-1) + future)
+
+    def values(self, policy: Floats | None, gamma: float | Floats = 1.0, horizon: int = 10**6) -> Floats:
+        """Each state's expected return within `horizon` steps, under `policy` or, for None, at best."""
+        values: Floats = np.zeros(self.terminal.shape if policy is None else policy.shape[:-1])
+        for _ in range(horizon):
+            q = self.action_values(values, gamma)
+            previous, values = values, q.max(-1) if policy is None else (policy * q).sum(-1)
+            if not (np.abs(values - previous) > 1e-14 * np.abs(values)).any():
+                break
+        return values
+
+    def expected_return(self, policy: Floats | None, horizon: int) -> Floats:
+        """The undiscounted return of an episode of at most `horizon` steps."""
+        return self.values(policy, horizon=horizon)[..., self.starts].mean(-1)

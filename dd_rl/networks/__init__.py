@@ -1,0 +1,5 @@
+"""Networks: their settings, shapes, parameters and functions."""
+
+from dd_rl.networks.shapes import Head, Network
+
+__all__ = ["Head", "Network"]

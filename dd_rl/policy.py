@@ -1,0 +1,105 @@
+"""Loading one run's networks."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from numpy.typing import ArrayLike
+
+from dd_rl.devices import use_all_cores
+from dd_rl.errors import InputError, suggestion
+from dd_rl.networks import Head, Network
+from dd_rl.networks.model import Model, Params
+from dd_rl.networks.shapes import parameter_shapes
+from dd_rl.spaces import Discrete
+from dd_rl.store import checkpoint
+from dd_rl.store.block import checkpoint_path
+from dd_rl.store.manifest import Block, Manifest
+from dd_rl.store.marker import Marker
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A run's networks. `params` is nested by network, layer and array, without padding."""
+
+    params: Params
+    model: Model
+    precision: str
+
+    def __call__(self, observations: ArrayLike) -> jax.Array:
+        """The acting network's outputs, for observations with any leading axes.
+
+        Discrete observations are integers, or one-hot rows of floats.
+        """
+        inputs, space = np.asarray(observations), self.model.spaces.observation
+        if not isinstance(space, Discrete):
+            if inputs.shape[-len(space.shape) :] != space.shape:
+                raise InputError(f"observations should end in the shape {space.shape}, not {inputs.shape}")
+        elif inputs.dtype.kind not in "iu":
+            if not (
+                inputs.shape[-1:] == (space.size,)
+                and np.array_equal(inputs, np.eye(space.size)[inputs.argmax(-1)])
+            ):
+                raise InputError(
+                    f"observations should be integer states, or one-hot rows of length {space.size}"
+                )
+            inputs = inputs.argmax(-1)
+        elif ((inputs < 0) | (inputs >= space.size)).any():
+            raise InputError(f"observations should be states from 0 to {space.size - 1}")
+        with jax.default_matmul_precision(self.precision):
+            return next(iter(self.model.functions(self.params).values()))(jnp.asarray(inputs))
+
+
+def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
+    """The latest networks of the run with these labels. An axis with one value needs none."""
+    use_all_cores()  # a later `run` in this process would find JAX started
+    root = Path(path).expanduser().resolve()
+    manifest = Manifest.read(root)
+    run = _run_number(manifest.axes, labels)
+    block, group, row = next(
+        (block, index, group.runs.index(run))
+        for block in manifest.blocks
+        for index, group in enumerate(block.groups)
+        if run in group.runs
+    )
+    cell = manifest.cells[run // len(manifest.axes["seed"])]
+    model = Model(
+        Network(**cell.network), {name: Head(**head) for name, head in cell.heads.items()}, cell.spaces
+    )
+    padded = flatten_dict(_latest_params(root, block, group))
+    shapes = parameter_shapes(model.network, model.heads, model.spaces)
+    params = {name: np.array(padded[name][(row, *map(slice, shape))]) for name, shape in shapes.items()}
+    return Policy(unflatten_dict(params), model, manifest.sweep["precision"])
+
+
+def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:
+    for name in labels.keys() - axes.keys():
+        raise InputError(f"the results have no axis {name!r}; {suggestion(name, axes)}")
+    place = []
+    for name, values in axes.items():
+        if name not in labels and len(values) > 1:
+            raise InputError(f"say which {name}: one of {values!r:.200}")
+        if (label := labels.get(name, values[0])) not in values:
+            raise InputError(f"{name}={label!r} is not in the results, which have {values!r:.200}")
+        place.append(values.index(label))
+    return int(np.ravel_multi_index(place, tuple(map(len, axes.values()))))
+
+
+def _latest_params(root: Path, block: Block, group: int) -> Params:
+    folder = block.folder(root)
+
+    def latest() -> int:
+        return Marker.read(folder, len(block.runs)).notes.checkpoint
+
+    while number := latest():
+        try:
+            return checkpoint.restore_params(checkpoint_path(folder, number), group)
+        except InputError:
+            if latest() == number:  # otherwise a writer replaced it while we read
+                raise
+    raise InputError(f"{root} has no checkpoint of this run yet")

@@ -1,0 +1,1 @@
+"""Measurements of a run's state, which never feed back into training."""

@@ -1,0 +1,158 @@
+"""The base of every table in a sweep file, and the types of their values."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from dd_rl.errors import InputError, suggestion
+
+MAX_STEPS = 2_000_000_000  # the clock is a 32-bit integer
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _whole(value: Any) -> Any:
+    value = _plain(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def whole_number(low: int, high: int) -> Any:
+    """Constraints for an integer that may be typed as `1e5`, but not as `1.5`, `true` or `"7"`."""
+    return Field(strict=True, ge=low, le=high)
+
+
+Whole = BeforeValidator(_whole)
+Count = Annotated[int, whole_number(1, MAX_STEPS), Whole]
+CountOrZero = Annotated[int, whole_number(0, MAX_STEPS), Whole]
+Real = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(_plain)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+Flag = Annotated[bool, Field(strict=True), BeforeValidator(_plain)]
+Label = Annotated[str, Field(min_length=1)]
+
+
+def squash(name: str) -> str:
+    """A name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+def spelled(word: Any, known: Iterable[str]) -> str | None:
+    """The known name that `word` is another spelling of, if any."""
+    names = list(known)
+    return (
+        word if word in names else next((name for name in names if squash(name) == squash(str(word))), None)
+    )
+
+
+def mistake(key: str, message: str) -> PydanticCustomError:
+    """An error for a validator to raise about one key of its table."""
+    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
+
+
+def one_of(*names: str) -> BeforeValidator:
+    def check(word: Any) -> str:
+        if name := spelled(word, names):
+            return name
+        raise ValueError(f"{word!r} is unknown; {suggestion(str(word), names)}")
+
+    return BeforeValidator(check)
+
+
+def respell_keys(table: Mapping[str, Any], known: Iterable[str], owner: str) -> dict[str, Any]:
+    """The table with each key in its known spelling."""
+    names = list(known)
+    result: dict[str, Any] = {}
+    for key, value in table.items():
+        name = spelled(key, names)
+        if name is None:
+            raise mistake(key, f"{owner} has no such key; {suggestion(str(key), names)}")
+        if name in result:
+            raise mistake(key, f"repeats {name!r} in another spelling; keep one")
+        result[name] = value
+    return result
+
+
+def explain(error: ValidationError, where: str = "") -> InputError:
+    """Reword pydantic's first complaint as `dotted.key: what is wrong`."""
+    first = error.errors()[0]
+    path = [where, *first["loc"], first.get("ctx", {}).get("key", "")]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path if part != "")
+    message = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "missing":
+        message = "is missing; add it"
+    elif first["type"] == "model_type":
+        message = f"should be a table, not {first['input']!r:.60}"
+    elif first["type"] not in ("mistake", "value_error"):
+        message = f"{message.removeprefix('Input ').replace('tuple', 'list')}, not {first['input']!r:.60}"
+    return InputError(f"{key.lstrip('.')}: {message}" if key else message)
+
+
+class Settings(BaseModel):
+    """A frozen table of settings.
+
+    Float settings are batched: inside the compiled program they are traced scalars, so runs that
+    differ only in them share one compilation. Every other setting is a constant of the program.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if isinstance(table, Mapping) and cls.model_config["extra"] == "forbid":
+            return respell_keys(table, cls.model_fields, cls.__name__)
+        return table
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were written out, as opposed to left at their defaults."""
+        return {
+            name: value.given() if isinstance(value, Settings) else value
+            for name, value in self
+            if name in self.model_fields_set
+        }
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, as plain JSON data."""
+        return self.model_dump(mode="json")
+
+    def numbers(self) -> dict[str, float]:
+        """The batched settings."""
+        return {name: value for name, value in self if isinstance(value, float)}
+
+    def with_numbers(self, numbers: Mapping[str, Any]) -> Self:
+        return self.model_copy(update=numbers)
+
+    def structure(self) -> tuple[Any, ...]:
+        """Equal for two tables exactly when one compiled program serves both."""
+        batched = self.numbers()
+        constants = {key: value for key, value in self.resolved().items() if key not in {*batched, "label"}}
+        return type(self), tuple(batched), json.dumps(constants, sort_keys=True)
+
+
+class Named(Settings):
+    """Settings that a sweep file picks by `name`, and that results show under `label`."""
+
+    label: Label | None = None
+
+    def kind(self) -> str:
+        """The `name` that picks this in a sweep file."""
+        cls = type(self)
+        return cls.__name__ if cls.__module__.startswith("dd_rl.") else f"{cls.__module__}:{cls.__qualname__}"
+
+    def title(self) -> str:
+        return self.label or self.kind().rpartition(":")[2]
+
+    def resolved(self) -> dict[str, Any]:
+        return {"name": self.kind(), **super().resolved()}
+
+    def source(self) -> type:
+        """The class whose code decides how this behaves."""
+        return type(self)

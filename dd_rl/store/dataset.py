@@ -1,0 +1,120 @@
+"""Assembling a folder's blocks into one lazy dataset."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from dd_rl.store import series
+from dd_rl.store.manifest import Manifest
+from dd_rl.store.marker import Marker
+from dd_rl.store.status import read_markers
+
+# These are in every dataset, as NaN where no agent measures them.
+_ALWAYS = {
+    "episode": ("episode_return", "episode_length", "episode_entropy", "episode_softmax_entropy"),
+    "step": ("mean_return", "entropy", "softmax_entropy", "loss", "mean_value"),
+}
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """Where each run is, in the shape of the sweep."""
+
+    folders: list[Path]
+    markers: list[Marker]
+    block: np.ndarray
+    row: np.ndarray
+
+    def gather(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """One array for each block, as one in the shape of the sweep."""
+        starts = np.cumsum([0, *map(len, arrays)])
+        return np.concatenate(arrays)[starts[self.block] + self.row]
+
+
+class _Series(BackendArray):
+    def __init__(self, blocks: _Blocks, name: str, dimension: str, length: int) -> None:
+        self._blocks, self._name, self._dimension = blocks, name, dimension
+        self.shape, self.dtype = (*blocks.row.shape, length), np.dtype(np.float32)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        picked = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        *runs, columns = map(np.atleast_1d, picked)
+        block, row = (each[np.ix_(*runs)].ravel() for each in (self._blocks.block, self._blocks.row))
+        result = np.full((len(row), len(columns)), np.nan, np.float32)
+        for index in np.unique(block):
+            marker, inside = self._blocks.markers[index], block == index
+            if self._name in marker.notes.series:
+                values = series.read(self._blocks.folders[index], self._name, row[inside], columns)
+                # A writer may have put more on the disk than it has committed.
+                values[columns >= marker.committed(self._dimension)[row[inside], None]] = np.nan
+                result[inside] = values
+        return result.reshape([size for each in picked for size in each.shape])
+
+
+def load(path: str | PathLike[str]) -> xarray.Dataset:
+    """The results in a folder, as of their latest checkpoint. Series are read when they are used."""
+    root = Path(path).expanduser().resolve()
+    manifest = Manifest.read(root)
+    blocks = _locate(root, manifest)
+    markers, axes, sweep = blocks.markers, tuple(manifest.axes), manifest.sweep
+
+    def per_run(name: str) -> np.ndarray:
+        return blocks.gather([getattr(marker, name) for marker in markers])
+
+    every = sweep["probe_every"]
+    last_step = sweep["steps"] or every * int(per_run("measurements").max())
+    time = {"step": np.minimum(every * np.arange(1, math.ceil(last_step / every) + 1), last_step)}
+    if sweep["episodes"]:
+        time["episode"] = np.arange(1, sweep["episodes"] + 1)
+
+    names = {name: dimension for dimension in _ALWAYS if dimension in time for name in _ALWAYS[dimension]}
+    names |= {name: dimension for marker in markers for name, dimension in marker.notes.series.items()}
+    variables: dict[str, Any] = {
+        name: (
+            (*axes, dimension),
+            indexing.MemoryCachedArray(
+                indexing.LazilyIndexedArray(_Series(blocks, name, dimension, len(time[dimension])))
+            ),
+        )
+        for name, dimension in names.items()
+    }
+    for name in [*(name for name in names if names[name] == "step"), "exact_return"]:
+        variables[f"final_{name}"] = axes, blocks.gather([marker.final(name) for marker in markers])
+    counts = np.repeat([cell.parameters for cell in manifest.cells], blocks.row.shape[-1])
+    variables |= {
+        "total_steps": (axes, per_run("steps")),
+        "parameters": (axes, counts.reshape(blocks.row.shape)),
+        "finished": (axes, per_run("finished") & ~per_run("diverged")),
+        "diverged": (axes, per_run("diverged")),
+    }
+    attributes = {
+        "sweep": json.dumps(sweep),
+        "format_version": manifest.format_version,
+        "versions": json.dumps(manifest.versions),
+        "device": manifest.device,
+        "matmul_precision": sweep["precision"],
+        "compile_seconds": sum(marker.notes.compile_seconds for marker in markers),
+        "run_seconds": sum(marker.notes.run_seconds for marker in markers),
+    }
+    return xarray.Dataset(variables, {**manifest.axes, **time}, attributes)
+
+
+def _locate(root: Path, manifest: Manifest) -> _Blocks:
+    shape = tuple(map(len, manifest.axes.values()))
+    block, row = np.zeros(shape, int), np.zeros(shape, int)
+    for index, each in enumerate(manifest.blocks):
+        runs = each.runs
+        block.flat[runs], row.flat[runs] = index, np.arange(len(runs))
+    return _Blocks([each.folder(root) for each in manifest.blocks], read_markers(root, manifest), block, row)

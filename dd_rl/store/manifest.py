@@ -1,0 +1,72 @@
+"""The manifest: what a folder's sweep is, and which block holds each of its runs."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from dd_rl.errors import InputError
+from dd_rl.spaces import Spaces
+
+FORMAT_VERSION = 1
+FILE = "manifest.json"
+
+
+class Group(BaseModel):
+    """Runs that share a compiled loop. A run's number is its row-major place in the axes."""
+
+    runs: list[int]
+    lanes: int
+
+
+class Block(BaseModel):
+    """Runs that train and save together. Its rows are its groups' runs, in order."""
+
+    # Random, so that a lazy dataset can never read the results that replaced its own.
+    name: Annotated[str, Field(pattern=r"^[0-9a-f]+$")] = Field(default_factory=lambda: secrets.token_hex(6))
+    groups: list[Group]
+
+    @property
+    def runs(self) -> list[int]:
+        return [run for group in self.groups for run in group.runs]
+
+    def folder(self, root: Path) -> Path:
+        return root / "blocks" / self.name
+
+
+class Cell(BaseModel):
+    """Enough to rebuild the networks of the runs that differ only in seed, without the user's code."""
+
+    network: dict[str, Any]
+    heads: dict[str, dict[str, Any]]
+    spaces: Spaces
+    parameters: int
+
+
+class Manifest(BaseModel):
+    format: str = "dd-rl"
+    format_version: int = FORMAT_VERSION
+    sweep: dict[str, Any]
+    sources: dict[str, str]
+    axes: dict[str, list[Any]]
+    cells: list[Cell]
+    blocks: list[Block]
+    versions: dict[str, str]
+    device: str
+
+    @staticmethod
+    def read(root: Path) -> "Manifest":
+        if not (root / FILE).is_file():
+            raise InputError(f"{root} holds no dd-rl results; name the folder that `dd-rl run` wrote")
+        try:
+            content = json.loads((root / FILE).read_bytes())
+            if content["format_version"] <= FORMAT_VERSION:
+                return Manifest.model_validate(content)
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{root / FILE} is damaged, or is not dd-rl's") from None
+        raise InputError(
+            f"{root} has format version {content['format_version']}, and this dd-rl reads up to "
+            f"{FORMAT_VERSION}; upgrade dd-rl"
+        )

@@ -1,0 +1,179 @@
+"""The product of a sweep's axes: the settings of each cell, and the labels that results carry."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from dd_rl import agents
+from dd_rl.agents import Agent
+from dd_rl.envs import Environment
+from dd_rl.errors import InputError, suggestion
+from dd_rl.networks import Head, Network
+from dd_rl.networks.shapes import architecture_label, parameter_count
+from dd_rl.optimizers import Optimizer
+from dd_rl.settings import Named, explain, spelled, squash
+from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.tables import assigned
+
+if TYPE_CHECKING:
+    from dd_rl.sweep.schema import Sweep
+
+MAX_STRIDE = 10_000_000
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "agent": agent_from,
+    "env": env_from,
+    "network": Network.model_validate,
+    "optimizer": Optimizer.model_validate,
+}
+# An axis may not take the name of another dimension, or of a variable.
+_TAKEN = {
+    "agent",
+    "env",
+    "variant",
+    "seed",
+    "step",
+    "episode",
+    "lag",
+    "entropy",
+    "loss",
+    "parameters",
+    "diverged",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything about a run but its seed."""
+
+    agent: Agent
+    env: Environment
+    network: Network
+    optimizer: Optimizer
+
+    def heads(self) -> dict[str, Head]:
+        return self.agent.heads(self.env.spaces())
+
+    def parameters(self) -> int:
+        return parameter_count(self.network, self.heads(), self.env.spaces())
+
+    def numbers(self) -> dict[str, dict[str, float]]:
+        """The batched settings, by table."""
+        return {table: getattr(self, table).numbers() for table in _BUILDERS}
+
+    def with_numbers(self, numbers: Mapping[str, Mapping[str, Any]]) -> Setup:
+        return Setup(**{table: getattr(self, table).with_numbers(numbers[table]) for table in _BUILDERS})
+
+    def structure(self) -> tuple[Any, ...]:
+        """Equal for setups that one program serves, if it pads their networks."""
+        return self.agent.structure(), self.env.structure(), self.optimizer.structure(), self.network.family()
+
+
+def checked_key(key: str) -> str:
+    """A dotted key for a grid or a variant, in its usual spelling."""
+    first, _, rest = key.partition(".")
+    table = spelled(first, _BUILDERS)
+    if table == "agent" and spelled(rest.partition(".")[0], ["network", "optimizer"]):
+        return checked_key(rest)
+    if table is None or not rest:
+        usual = [f"agent.{name}" for cls in agents.BUILT_IN.values() for name in cls.model_fields]
+        usual += [f"network.{name}" for name in Network.model_fields]
+        usual += [f"optimizer.{name}" for name in Optimizer.model_fields]
+        hint = next((f"did you mean {each!r}?" for each in usual if each.endswith(f".{key}")), None)
+        hint = hint or suggestion(key, [f"{table}.{rest or 'KEY'}" for table in _BUILDERS])
+        raise InputError(f"{key}: is not the dotted key of a setting that can vary; {hint}")
+    if (table, squash(rest)) == ("agent", "name") or squash(rest) == "label":
+        raise InputError(f"{key}: cannot vary here; write one [[{table}]] entry for each instead")
+    return f"{table}.{rest}"
+
+
+def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
+    """The axes' labels, with `seed` last, and a setup for each cell of the others in row-major order."""
+    variants = [variant.changes() for variant in sweep.variant] or [{}]
+    points = [
+        dict(zip(sweep.grid, values, strict=True)) for values in itertools.product(*sweep.grid.values())
+    ]
+    built: dict[str, Any] = {}
+    setups = [
+        _setup(sweep, agent, env, {**variant, **point}, built)
+        for agent, env, variant, point in itertools.product(sweep.agents, sweep.envs, variants, points)
+    ]
+    axes: dict[str, list[Any]] = {"agent": _titles("agent", sweep.agents)}
+    if not isinstance(sweep.env, Environment):
+        axes["env"] = _titles("env", sweep.envs)
+    if sweep.variant:
+        axes["variant"] = _distinct("variant.label", [variant.label for variant in sweep.variant])
+    endings = [squash(key.rpartition(".")[2]) for key in sweep.grid]
+    spacing = len(points)
+    for key, values in sweep.grid.items():
+        spacing //= len(values)
+        table, _, name = key.partition(".")
+        tables = [getattr(setups[index * spacing], table).resolved() for index in range(len(values))]
+        name = spelled(name, tables[0]) or name
+        labels = [_label(name, each[name]) for each in tables]
+        if len({type(label) for label in labels}) > 1:
+            labels = [str(label) for label in labels]
+        clashes = name in _TAKEN or endings.count(squash(name)) > 1
+        axes[f"{table}.{name}" if clashes else name] = _distinct(f"grid.{key}", labels)
+    return {**axes, "seed": list(sweep.seeds)}, setups
+
+
+def _setup(
+    sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[str, Any]
+) -> Setup:
+    """Apply, from weakest to strongest: the sweep's tables, the agent's own, then `changes`."""
+    tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
+    for table in ("network", "optimizer"):
+        tables[table] = {**getattr(sweep, table).given(), **(tables["agent"].pop(table, None) or {})}
+    for key, value in changes.items():
+        tables = assigned(tables, key, value)
+    parts = {}
+    for table, settings in tables.items():
+        # Many cells share each table, and a gymnax environment is slow to build.
+        identity = repr((table, settings, id(settings.get("name"))))
+        if identity not in built:
+            try:
+                built[identity] = _BUILDERS[table](settings)
+            except ValidationError as error:
+                raise explain(error, table) from None
+        parts[table] = built[identity]
+    setup = Setup(**parts)
+    _check(setup)
+    return setup
+
+
+def _check(setup: Setup) -> None:
+    spaces = setup.env.spaces()
+    if not setup.agent.can_act(spaces):
+        able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces)) or "none"
+        raise InputError(
+            f"agent.name: {setup.agent.kind()} cannot act in {setup.env.kind()}; agents that can: {able}"
+        )
+    if setup.agent.experience().stride > MAX_STRIDE:
+        raise InputError(f"agent.num_envs: times rollout_steps, it may be at most {MAX_STRIDE:,}")
+
+
+def _label(name: str, value: Any) -> Any:
+    if name == "hidden":
+        return architecture_label(value)
+    if isinstance(value, list):
+        return "/".join(map(str, value))
+    return value if isinstance(value, str | int | float) else json.dumps(value)
+
+
+def _titles(table: str, entries: Sequence[Named]) -> list[str]:
+    return _distinct(table, [entry.title() for entry in entries], "give each entry its own `label`")
+
+
+def _distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:
+    seen = set()
+    for label in labels:
+        if label in seen:
+            raise InputError(f"{key}: {label!r} appears twice; {fix}")
+        seen.add(label)
+    return labels

@@ -1,0 +1,209 @@
+"""The sweep: one schema for its file and for Python objects."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from dd_rl.agents import Agent
+from dd_rl.envs import Environment
+from dd_rl.errors import InputError
+from dd_rl.networks import Network
+from dd_rl.optimizers import Optimizer
+from dd_rl.plugins import importing_from, source_digests
+from dd_rl.settings import (
+    Count,
+    Label,
+    NonNegative,
+    Settings,
+    Whole,
+    explain,
+    mistake,
+    one_of,
+    spelled,
+    whole_number,
+)
+from dd_rl.sweep import file
+from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.product import Setup, checked_key, expand
+from dd_rl.sweep.tables import dotted
+
+MAX_RUNS, MAX_SETUPS = 1_000_000, 50_000
+_SEED_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, whole_number(1, MAX_RUNS), Whole])
+_SEED_LIST: TypeAdapter[tuple[int, ...]] = TypeAdapter(
+    tuple[Annotated[int, whole_number(0, 2**32 - 1), Whole], ...]
+)
+_LISTS = (list, tuple, range, np.ndarray)
+
+
+def _seeds(value: Any) -> tuple[int, ...]:
+    if not isinstance(value, _LISTS):
+        return tuple(range(_SEED_COUNT.validate_python(value)))
+    if not 0 < len(value) <= MAX_RUNS:
+        raise ValueError(f"should list from 1 to {MAX_RUNS:,} seeds")
+    seeds = _SEED_LIST.validate_python(list(value))
+    if len(set(seeds)) < len(seeds):
+        raise ValueError(f"{Counter(seeds).most_common(1)[0][0]} appears twice; keep one")
+    return seeds
+
+
+def _one_or_more(build: Callable[[Any], Any]) -> PlainValidator:
+    entries: TypeAdapter[tuple[Any, ...]] = TypeAdapter(tuple[Annotated[Any, PlainValidator(build)], ...])
+
+    def check(value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return build(value)
+        if not value:
+            raise ValueError("is empty; add an entry")
+        return entries.validate_python(value)
+
+    return PlainValidator(check)
+
+
+def _grid(table: Any) -> dict[str, list[Any]]:
+    if not isinstance(table, Mapping):
+        raise ValueError(f"should be a table of lists, not {table!r:.60}")
+    grid: dict[str, list[Any]] = {}
+    for key, values in dotted(table).items():
+        if not isinstance(values, _LISTS) or len(values) == 0:
+            raise mistake(key, f"should be a list of at least one value, not {values!r:.60}")
+        if spelled(checked_key(key), grid):
+            raise mistake(key, "is set twice; keep one")
+        grid[checked_key(key)] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    return grid
+
+
+class Variant(Settings):
+    """Settings that move together: `Variant(label="wide", network={"hidden": [256]})`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    label: Label
+
+    def changes(self) -> dict[str, Any]:
+        return {checked_key(key): value for key, value in dotted(self.model_extra or {}).items()}
+
+    def resolved(self) -> dict[str, Any]:
+        return {"label": self.label, **self.changes()}
+
+
+class Sweep(Settings):
+    """The runs to train: the product of the agents, environments, variants, grid and seeds."""
+
+    agent: Annotated[Agent | Sequence[Agent], _one_or_more(agent_from)]
+    env: Annotated[Any, _one_or_more(env_from)]
+    seeds: Annotated[Any, PlainValidator(_seeds)] = (0,)
+    episodes: Count | None = None
+    steps: Count | None = None
+    probe_every: Count = 1000
+    checkpoint_seconds: NonNegative = 30.0
+    precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
+    network: Network = Network()
+    optimizer: Optimizer = Optimizer()
+    variant: Annotated[
+        Sequence[Variant],
+        BeforeValidator(lambda value: [value] if isinstance(value, Mapping | Variant) else value),
+    ] = ()
+    grid: Annotated[Mapping[str, Sequence[Any]], PlainValidator(_grid)] = Field(default_factory=dict)
+
+    _axes: dict[str, list[Any]] = PrivateAttr()
+    _setups: list[Setup] = PrivateAttr()
+    _sources: dict[str, str] = PrivateAttr()
+    _name: str = PrivateAttr("sweep")
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise explain(error) from None
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Sweep:
+        """Read a TOML file. `overrides` maps dotted keys to values, as `--set` does."""
+        path = Path(path)
+        try:
+            with importing_from(path.resolve().parent):
+                sweep = cls(**file.overridden(file.read(path), overrides or {}))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error.__cause__
+        sweep._name = path.stem
+        return sweep
+
+    @model_validator(mode="after")
+    def _expand(self) -> Sweep:
+        if (self.episodes is None) == (self.steps is None):
+            raise ValueError("set exactly one of `episodes` and `steps`: the length of each run")
+        for variant in self.variant:
+            if shared := [key for key in variant.changes() if spelled(key, self.grid)]:
+                raise mistake(shared[0], f"is set by both [grid] and the variant {variant.label!r}; keep one")
+        cells = math.prod(map(len, [self.agents, self.envs, self.variant or [None], *self.grid.values()]))
+        if cells > MAX_SETUPS or cells * len(self.seeds) > MAX_RUNS:
+            raise ValueError(
+                f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of {MAX_SETUPS:,} settings "
+                f"and {MAX_RUNS:,} runs; split the sweep"
+            )
+        self._axes, self._setups = expand(self)
+        classes = {part.source() for setup in self._setups for part in (setup.agent, setup.env)}
+        self._sources = dict(sorted(item for cls in classes for item in source_digests(cls).items()))
+        return self
+
+    @property
+    def agents(self) -> Sequence[Agent]:
+        return [self.agent] if isinstance(self.agent, Agent) else self.agent
+
+    @property
+    def envs(self) -> Sequence[Environment]:
+        return [self.env] if isinstance(self.env, Environment) else self.env
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        """The labels along each dimension of the results. Runs are numbered in row-major order."""
+        return self._axes
+
+    @property
+    def setups(self) -> list[Setup]:
+        """Run *r* has setup *r* // len(seeds), and seed *r* % len(seeds)."""
+        return self._setups
+
+    @property
+    def runs(self) -> int:
+        return len(self._setups) * len(self.seeds)
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """A digest of each of the user's own classes."""
+        return self._sources
+
+    @property
+    def default_folder(self) -> Path:
+        return Path("results") / self._name
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, as JSON data from which `Sweep(**data)` builds this sweep again."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Settings):
+                return plain(value.resolved())
+            if isinstance(value, Mapping):
+                return {key: plain(each) for key, each in value.items()}
+            if isinstance(value, _LISTS):
+                return [plain(each) for each in value]
+            return value.item() if isinstance(value, np.generic) else value
+
+        return plain(dict(self))

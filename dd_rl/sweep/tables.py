@@ -1,0 +1,29 @@
+"""Nested tables and dotted keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dd_rl.settings import Settings, mistake, spelled
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
+    result: dict[str, Any] = {}
+    for key, value in table.items():
+        value = value.given() if isinstance(value, Settings) else value
+        leaves = dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        for path, leaf in leaves.items():
+            if spelled(path, result):
+                raise mistake(path, "is set twice; keep one")
+            result[path] = leaf
+    return result
+
+
+def assigned(table: Any, path: str, value: Any) -> Any:
+    """A copy of `table` with the dotted `path` set. A list of tables has it set in each."""
+    if isinstance(table, list):
+        return [assigned(entry, path, value) for entry in table]
+    table = table if isinstance(table, Mapping) else {}
+    first, _, rest = path.partition(".")
+    key = spelled(first, table) or first
+    return {**table, key: assigned(table.get(key), rest, value) if rest else value}

@@ -1,0 +1,74 @@
+"""Progress on the terminal: a live bar, or plain lines where the output is a file or a pipe."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from dd_rl.store.status import Status
+
+_LINE_SECONDS = 10
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console on which the user's labels and paths stay text, and lines stay whole."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def describe_seconds(seconds: float) -> str:
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {whole_seconds} s" if minutes else f"{whole_seconds} s"
+
+
+def describe_status(status: Status) -> str:
+    parts = [f"{status.fraction:4.0%}", f"{status.finished:,}/{status.runs:,} runs"]
+    if status.steps_per_second is not None:
+        parts.append(f"{status.steps_per_second:,.0f} steps/s")
+    if status.seconds_left is not None and not status.complete:
+        parts.append(f"about {describe_seconds(status.seconds_left)} left")
+    if status.diverged:
+        parts.append(f"{status.diverged:,} diverged")
+    return "  ".join(parts)
+
+
+class Display:
+    def __init__(self, enabled: bool) -> None:
+        self._console = plain_console()
+        self._console.quiet = not enabled
+        self._live = enabled and self._console.is_terminal and not self._console.is_dumb_terminal
+        columns = SpinnerColumn(), BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=self._console, refresh_per_second=4, transient=True)
+        self._task = self._bar.add_task("", total=None)
+        self._last_line = -float("inf")
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+
+    def begin(self, activity: str) -> None:
+        """Announce work whose length is unknown."""
+        if self._live:
+            self._bar.update(self._task, description=f"{activity}…")
+        else:
+            self.say(f"{activity}...")
+
+    def show(self, status: Status) -> None:
+        if self._live:
+            self._bar.update(
+                self._task, description=describe_status(status), completed=status.fraction, total=1
+            )
+        elif time.monotonic() - self._last_line >= _LINE_SECONDS:
+            self._last_line = time.monotonic()
+            self.say(describe_status(status))
