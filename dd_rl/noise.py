@@ -32,6 +32,7 @@ def hashed(seed: jax.Array, stream: ArrayLike, clock: ArrayLike, slot: ArrayLike
     from jax.extend.random import threefry2x32_p
 
     words = [jnp.asarray(each).astype(jnp.uint32) for each in (seed, stream, clock, slot)]
+    words[1] += 0 * words[0]  # on the CPU, `vmap` must batch both halves of the key or neither
     return threefry2x32_p.bind(*jnp.broadcast_arrays(*words))
 
 
