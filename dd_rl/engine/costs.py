@@ -31,3 +31,10 @@ def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:
         passes, rows = experience.rollout_steps + 3, experience.stride + 4 * experience.batch_rows
     work = parameters * (hardware.update + passes * hardware.read + rows * hardware.multiply_add)
     return (hardware.launch * (experience.rollout_steps + 2) + lanes * work) / experience.stride
+
+
+def working_bytes(setup: Setup) -> int:
+    """What one update touches: parameters, moments and gradients, and a batch's activations."""
+    observation = setup.env.spaces().observation.size
+    rows = observation if is_tabulated(setup) else setup.agent.experience().batch_rows
+    return 16 * setup.parameters() + 8 * rows * (observation + sum(setup.network.hidden))

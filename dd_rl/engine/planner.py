@@ -16,6 +16,8 @@ from dd_rl.sweep import Setup, Sweep
 Batching = Literal["auto", "padded", "exact"]
 
 _TYPICAL_EPISODE = 50  # steps: a guess that only weighs compiling against running
+_CACHE_BYTES = 1 << 20
+_FEW_LANES, _MANY_LANES = 4, 128
 _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
 
 
@@ -51,13 +53,21 @@ def plan_groups(sweep: Sweep, batching: Batching, devices: int, machine: costs.H
             )
         for cells in parts:
             runs = [cell * seeds + seed for cell in cells for seed in range(seeds)]
-            groups.append(Group(runs=runs, lanes=_lanes(len(runs), devices, machine)))
+            padded = template([sweep.setups[cell] for cell in cells])
+            groups.append(Group(runs=runs, lanes=_lanes(padded, len(runs), devices, machine)))
     return groups
 
 
-def _lanes(runs: int, devices: int, machine: costs.Hardware) -> int:
-    """A CPU core trains one run at a time, in its cache. An accelerator trains all of its share at once."""
-    return 1 if machine is costs.CPU else math.ceil(runs / devices)
+def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
+    """How many runs a device trains at once: all of its share, or on a CPU as many as fit in its cache."""
+    share = math.ceil(runs / devices)
+    if machine is not costs.CPU:
+        return share
+    most = _CACHE_BYTES // costs.working_bytes(setup)
+    # A lone run that learns from one row at a time compiles to a single kernel, which is hard to beat.
+    if most < (_MANY_LANES if setup.agent.experience().batch_rows == 1 else _FEW_LANES):
+        return 1
+    return math.ceil(share / math.ceil(share / most))
 
 
 def _cheapest_parts(
@@ -75,7 +85,7 @@ def _cheapest_parts(
             cells = architectures[start] + cells
             padded = template([padded, sweep.setups[cells[0]]])
             runs = len(cells) * len(sweep.seeds)
-            lanes = _lanes(runs, devices, machine)
+            lanes = _lanes(padded, runs, devices, machine)
             tiles = max(1.0, runs / lanes / devices)
             seconds = machine.compile + steps * tiles * costs.step_seconds(padded, machine, lanes)
             options.append((best[start][0] + seconds, [*best[start][1], cells]))

@@ -62,10 +62,9 @@ class Program:
         """The states, two chunks' logs, and a tile's working copies on each device."""
         total = tile = 0
         for batch, log in zip(self.batches, self._log_shapes, strict=True):
-            state, template = size_in_bytes(batch.state_shapes), batch.template
-            activations = 16 * template.agent.experience().batch_rows * sum(template.network.hidden)
+            state = size_in_bytes(batch.state_shapes)
             total += batch.slot_count * (state + 2 * size_in_bytes(log))
-            tile = max(tile, batch.lanes.count * (2 * state + activations))
+            tile = max(tile, batch.lanes.count * (2 * state + costs.working_bytes(batch.template)))
         return total + len(self.devices) * tile
 
     def compile(self, saved: list[State] | None) -> list[State]:

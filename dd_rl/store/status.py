@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -51,6 +52,20 @@ def read_markers(root: Path, manifest: Manifest) -> list[Marker]:
 def status(root: Path) -> Status:
     manifest = Manifest.read(root)
     return Status.of(read_markers(root, manifest), manifest.sweep["episodes"], manifest.sweep["steps"])
+
+
+def diverged_runs(manifest: Manifest, markers: Sequence[Marker]) -> list[dict[str, Any]]:
+    """Each diverged run's label on every axis."""
+    runs = [
+        np.array(block.runs)[marker.diverged] for block, marker in zip(manifest.blocks, markers, strict=True)
+    ]
+    places = np.unravel_index(
+        np.sort(np.concatenate(runs)), [len(labels) for labels in manifest.axes.values()]
+    )
+    return [
+        {axis: labels[index] for (axis, labels), index in zip(manifest.axes.items(), place, strict=True)}
+        for place in zip(*places, strict=True)
+    ]
 
 
 def is_training(root: Path, manifest: Manifest) -> bool:
