@@ -15,7 +15,7 @@ def use_all_cores() -> None:
     Whatever the user has already chosen stays, and so does a back end that has started.
     """
     flags = os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and "xla_force_host_platform_device_count" not in flags:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "xla_force_host_platform_device_count" not in flags:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
         try:
             jax.config.update("jax_num_cpu_devices", cores)

@@ -65,7 +65,7 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
     )
     palette = colours(results, colour)
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(max(6.0, 3.2 * len(panels)), 5.6), layout="constrained")
+        figure = Figure(figsize=(max(6.0, 3.4 * len(panels)), 6.0), layout="constrained")
         grid = figure.subplots(
             2, len(panels), sharex=True, sharey=False if column == "env" else "row", squeeze=False
         )
@@ -82,12 +82,14 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
                 axes.tick_params(labelleft=True)
             top.set_title(_title(panel, colour))
             bottom.set_xlabel("Episode" if time == "episode" else "Environment step")
+        for top in grid[0]:
+            top.set_ylim(bottom=max(0, top.get_ylim()[0]) if top.dataLim.y1 > 0 else None)
         grid[0, 0].set_xlim(0, results[time].values[-1])
         grid[0, 0].xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         if results[time].values[-1] >= 10_000:
             grid[0, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        handles = [Line2D([], [], color=each, linewidth=2.5) for each in palette]
-        names = [_name(colour, label) for label in results[colour].values]
+        handles = [Line2D([], [], color=each, linewidth=2.5) for each in palette.values()]
+        names = [_name(colour, label) for label in results[colour].values[list(palette)]]
         title = {"hidden": "Hidden layers", "agent": None}.get(colour, colour)
         figure.legend(
             handles, names, title=title, loc="outside upper center", ncols=min(len(names), 2 + len(panels))
@@ -96,16 +98,16 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
     return figure
 
 
-def _draw(axes: Axes, series: xarray.DataArray, colour: str, palette: list[Any]) -> None:
+def _draw(axes: Axes, series: xarray.DataArray, colour: str, palette: dict[int, Any]) -> None:
     time = series.dims[-1]
     interval = mean_interval(series)
-    for index, each in enumerate(palette):
+    for index, each in palette.items():
         mean, low, high = (
             interval[name].isel({colour: index}).values.ravel() for name in ("mean", "low", "high")
         )
         known = ~np.isnan(mean)
         points = series[time].values[known]
-        axes.fill_between(points, low[known], high[known], color=each, alpha=0.16, linewidth=0)
+        axes.fill_between(points, low[known], high[known], color=each, alpha=0.14, linewidth=0)
         axes.plot(points, mean[known], color=each, marker="o" if known.sum() < 3 else None)
 
 
@@ -128,7 +130,8 @@ def _caption(results: xarray.Dataset, time: str, window: int) -> str:
     if window > 1:
         text += f", in windows of {window:,} {'episodes' if time == 'episode' else 'measurements'}"
     if diverged := int(results.diverged.sum()):
-        text += f".\n{diverged:,} of {results.diverged.size:,} runs diverged; a curve stops where its first seed does"
+        text += f".\n{diverged:,} of {results.diverged.size:,} runs diverged; "
+        text += "a curve stops where its first seed does"
     return f"{text}."
 
 

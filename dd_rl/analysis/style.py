@@ -24,20 +24,19 @@ STYLE: dict[Any, Any] = {
 _OKABE_ITO = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
 
-def colours(results: xarray.Dataset, dimension: str) -> list[Any]:
-    """A colour for each label, safe for colour-blind readers: an ordered scale for capacity and numbers."""
+def colours(results: xarray.Dataset, dimension: str) -> dict[int, Any]:
+    """A colour-blind-safe colour for each position on an axis, in the order for a legend.
+
+    Capacity and numbers get an ordered scale, on which more is darker.
+    """
     labels = results[dimension].values
     if dimension == "hidden":
-        order = results.parameters.mean(
-            [each for each in results.parameters.dims if each != dimension]
-        ).values
+        size = results.parameters.mean([each for each in results.parameters.dims if each != dimension]).values
     elif labels.dtype.kind in "if":
-        order = labels
+        size = labels
     elif len(labels) <= len(_OKABE_ITO):
-        return _OKABE_ITO[: len(labels)]
+        return dict(enumerate(_OKABE_ITO[: len(labels)]))
     else:
-        order = np.arange(len(labels))
-    rank = np.argsort(np.argsort(order, kind="stable"))
-    return list(
-        matplotlib.colormaps["plasma"](0.85 * (1 - rank / (len(labels) - 1)) if len(labels) > 1 else [0.0])
-    )
+        size = np.arange(len(labels))
+    scale = matplotlib.colormaps["viridis"](np.linspace(0, 0.93, len(labels))[::-1])
+    return dict(zip(np.argsort(size, kind="stable").tolist(), scale, strict=True))

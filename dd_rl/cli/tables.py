@@ -36,7 +36,7 @@ def _print_table(
         console.print(f"and {count - _MAX_ROWS:,} more rows")
 
 
-def _estimate(mean: float, high: float) -> str:
+def _estimate(mean: Any, high: Any) -> str:
     if math.isnan(mean):
         return "-"
     digits = 3 if abs(mean) < 10 else 1
@@ -71,8 +71,9 @@ def print_summary(results: xarray.Dataset) -> None:
     if diverged.any():
         console.print("A row with a diverged seed has no mean, since the others would be only the survivors.")
     console.print(
-        f"{total:,} steps in {describe_seconds(results.run_seconds)} ({total / results.run_seconds:,.0f} a second) "
-        f"on {results.attrs['device']}, after {describe_seconds(results.compile_seconds)} of compiling."
+        f"{total:,} steps in {describe_seconds(results.run_seconds)} "
+        f"({total / results.run_seconds:,.0f} a second) on {results.attrs['device']}, "
+        f"after {describe_seconds(results.compile_seconds)} of compiling."
     )
 
 

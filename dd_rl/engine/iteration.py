@@ -55,7 +55,9 @@ def iterate(
         loss, gradient = jax.value_and_grad(
             lambda view: run.agent.loss(Networks(run.model.functions(view), frozen), batch)
         )(view)
-        steps, optimizer = run.optimizer.update(pull_back(gradient)[0], learner.optimizer, learner.params)
+        (gradient,) = pull_back(gradient)
+        steps, optimizer = run.optimizer.update(gradient, learner.optimizer, learner.params)
+        steps = _after_the_backward_pass(steps, gradient)
         return Learner(
             optax.apply_updates(learner.params, steps), optimizer, learner.loss.plus(jnp.stack([loss, 1.0]))
         )
@@ -68,6 +70,15 @@ def iterate(
         learner = lanes.when(completed & ready, update, learner)
     diverged = actor.progress.diverged | ~jnp.isfinite(learner.loss.value[0])
     return actor._replace(progress=actor.progress._replace(diverged=diverged)), learner, episodes
+
+
+def _after_the_backward_pass(steps: Any, gradient: Params) -> Any:
+    """Add a zero that depends on the whole backward pass.
+
+    XLA can then step the weights in place. Otherwise it copies them, in case that pass still needs them.
+    """
+    zero = sum(0 * next(iter(layers.values()))["bias"].ravel()[0] for layers in gradient.values())
+    return jax.tree.map(lambda step: step + zero, steps)
 
 
 def _collect(

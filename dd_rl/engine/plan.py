@@ -57,8 +57,8 @@ class Plan:
         free = free_memory() + (psutil.Process().memory_info().rss if jax.default_backend() == "cpu" else 0)
         if self.memory_bytes > free:
             raise InputError(
-                f"the sweep needs about {describe_bytes(self.memory_bytes)} of memory, and {describe_bytes(free)} "
-                "is free; lower seeds, agent.buffer_size or network.hidden, or split the sweep"
+                f"the sweep needs about {describe_bytes(self.memory_bytes)} of memory, and "
+                f"{describe_bytes(free)} is free; lower seeds, agent.buffer_size or network.hidden"
             )
 
 

@@ -127,11 +127,10 @@ class Program:
     def _compiler_options(self) -> dict[str, Any]:
         if jax.default_backend() != "cpu":
             return {}
+        # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
         options: dict[str, Any] = {
             # A library call stops a loop from becoming one kernel, and only pays for matrix products.
             "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-            # Without this, the weights are copied in every update.
-            "xla_cpu_copy_insertion_use_region_analysis": True,
             "xla_cpu_prefer_vector_width": 512,
         }
         if len(self.devices) > 1:  # each core is already busy with its own runs
@@ -145,11 +144,11 @@ class Program:
 @contextmanager
 def _compile_cache() -> Iterator[None]:
     """Keep compiled programs in a folder private to the user, unless JAX has been given one."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         yield
         return
     folder = platformdirs.user_cache_path("dd-rl")
-    size = jax.config.jax_compilation_cache_max_size
+    size = jax.config.values["jax_compilation_cache_max_size"]
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:  # as on a cluster node with a read-only home

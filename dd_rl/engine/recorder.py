@@ -1,12 +1,12 @@
 """Turning each chunk's reports into the store's series and per-run figures."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from dd_rl.engine.batch import Batch, Report
-from dd_rl.engine.loop import Records
 from dd_rl.engine.program import Program
 from dd_rl.envs import FiniteEnvironment
 from dd_rl.store.block import BlockWriter
@@ -48,7 +48,7 @@ class Recorder:
         position = self._writer.marker.episodes[rows[run]] + _rank_within(run)
         self._writer.append("episode", rows[run], position, values)
 
-    def _take_records(self, batch: Batch, rows: np.ndarray, records: Records, complete: np.ndarray) -> None:
+    def _take_records(self, batch: Batch, rows: np.ndarray, records: Any, complete: np.ndarray) -> None:
         marker, (values, policy, finite) = self._writer.marker, records.measurement
         run, record = np.nonzero((records.stop > records.first) & finite)
         if not run.size:

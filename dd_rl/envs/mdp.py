@@ -34,7 +34,8 @@ class MDP:
 
     def action_values(self, values: Floats, gamma: float | Floats) -> Floats:
         """One Bellman backup: Q `[..., state, action]` from V `[..., state]`."""
-        future = (gamma * values)[..., self.next_state].mean(-1)
+        # `take` lays each policy's rows out alike, so its sums round alike whatever is solved beside it.
+        future = np.take(gamma * values, self.next_state, axis=-1).mean(-1)
         return np.where(self.terminal[:, None], 0.0, self.reward.mean(-1) + future)
 
     def values(self, policy: Floats | None, gamma: float | Floats = 1.0, horizon: int = 10**6) -> Floats:
@@ -43,10 +44,10 @@ class MDP:
         for _ in range(horizon):
             q = self.action_values(values, gamma)
             previous, values = values, q.max(-1) if policy is None else (policy * q).sum(-1)
-            if not (np.abs(values - previous) > 1e-14 * np.abs(values)).any():
+            if np.array_equal(values, previous, equal_nan=True):
                 break
         return values
 
     def expected_return(self, policy: Floats | None, horizon: int) -> Floats:
         """The undiscounted return of an episode of at most `horizon` steps."""
-        return self.values(policy, horizon=horizon)[..., self.starts].mean(-1)
+        return np.take(self.values(policy, horizon=horizon), self.starts, axis=-1).mean(-1)

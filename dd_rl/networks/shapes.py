@@ -29,7 +29,7 @@ def architecture_label(hidden: Sequence[int]) -> str:
 
 def extended(hidden: Sequence[int], depth: int) -> tuple[int, ...]:
     """The width of the features after each of `depth` layers, where missing layers pass them on."""
-    return (*hidden, *hidden[-1:] * (depth - len(hidden)))
+    return (*hidden, *tuple(hidden[-1:]) * (depth - len(hidden)))
 
 
 def envelope(networks: Iterable[Network]) -> Network:

@@ -44,7 +44,8 @@ def restore(path: Path, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
         stored = ocp.load_checkpointables(path)
     if layouts != [_layout(each, 0) for each in shapes]:
         raise InputError(
-            f"the checkpoint {path} does not fit this version's training state; resume with the dd-rl that wrote it, or use --fresh"
+            f"the checkpoint {path} does not fit this version's training state; "
+            "resume with the dd-rl that wrote it, or use --fresh"
         )
     groups = []
     for index, shape in enumerate(shapes):
@@ -55,7 +56,7 @@ def restore(path: Path, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
             part.copy().view(leaf.dtype).reshape(len(part), *leaf.shape)
             for part, leaf in zip(parts, leaves, strict=True)
         ]
-        groups.append((stored["params"][f"group_{index}"], structure.unflatten(arrays)))
+        groups.append((stored["params"][f"group_{index}"], jax.tree.unflatten(structure, arrays)))
     return groups
 
 

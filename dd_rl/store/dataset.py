@@ -108,7 +108,9 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
         "compile_seconds": sum(marker.notes.compile_seconds for marker in markers),
         "run_seconds": sum(marker.notes.run_seconds for marker in markers),
     }
-    return xarray.Dataset(variables, {**manifest.axes, **time}, attributes)
+    results = xarray.Dataset(variables, {**manifest.axes, **time}, attributes)
+    results.encoding["source"] = str(root)
+    return results
 
 
 def _locate(root: Path, manifest: Manifest) -> _Blocks:

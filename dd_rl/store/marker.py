@@ -65,6 +65,7 @@ class Marker:
         own = {name: getattr(self, name) for name in (*_COUNTS, *_FLAGS)}
         np.savez(
             content,
+            allow_pickle=False,
             **own,
             **self.finals,
             notes=np.frombuffer(self.notes.model_dump_json().encode(), np.uint8),

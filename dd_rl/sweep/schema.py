@@ -152,11 +152,12 @@ class Sweep(Settings):
         for variant in self.variant:
             if shared := [key for key in variant.changes() if spelled(key, self.grid)]:
                 raise mistake(shared[0], f"is set by both [grid] and the variant {variant.label!r}; keep one")
-        cells = math.prod(map(len, [self.agents, self.envs, self.variant or [None], *self.grid.values()]))
+        cells = len(self.agents) * len(self.envs) * max(1, len(self.variant))
+        cells *= math.prod(len(values) for values in self.grid.values())
         if cells > MAX_SETUPS or cells * len(self.seeds) > MAX_RUNS:
             raise ValueError(
-                f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of {MAX_SETUPS:,} settings "
-                f"and {MAX_RUNS:,} runs; split the sweep"
+                f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of "
+                f"{MAX_SETUPS:,} settings and {MAX_RUNS:,} runs; split the sweep"
             )
         self._axes, self._setups = expand(self)
         classes = {part.source() for setup in self._setups for part in (setup.agent, setup.env)}

@@ -1,0 +1,28 @@
+"""Timing a whole process, from outside."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Process:
+    seconds: float
+    peak_bytes: int  # resident, on the host
+    output: str
+
+
+def timed(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Process:
+    started = time.perf_counter()
+    variables = {**os.environ, **(environment or {})}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read() if child.stdout else ""
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{output}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Process(time.perf_counter() - started, usage.ru_maxrss * unit, output)

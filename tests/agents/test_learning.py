@@ -1,0 +1,30 @@
+import pytest
+
+import dd_rl
+
+NAMES = ["a2c", "dqn", "double_dqn"]
+
+
+def test_every_agent_learns_frozen_lake_with_its_defaults(train):
+    results = train(agent=[{"name": name} for name in NAMES], network={"hidden": [64]}, seeds=6, steps=60_000)
+    # The best policy succeeds 74% of the time, and a uniform one 1.4%.
+    assert (results.final_exact_return.median("seed") > 0.55).all()
+
+
+REPLAY = {"update_every": 2, "target_every": 200, "buffer_size": 50_000}
+
+
+@pytest.mark.parametrize(
+    ("agent", "steps"),
+    [
+        (dd_rl.A2C(rollout_steps=16, num_envs=8, learning_rate=2e-3), 300_000),
+        (dd_rl.DQN(**REPLAY), 50_000),
+        (dd_rl.DoubleDQN(**REPLAY), 50_000),
+    ],
+    ids=NAMES,
+)
+def test_every_agent_learns_cartpole(train, agent, steps):
+    env, network = {"name": "CartPole-v1"}, {"hidden": [64, 64]}
+    results = train(agent=agent, env=env, network=network, seeds=4, steps=steps, probe_every=steps // 10)
+    # A uniform policy lasts 22 steps.
+    assert results.mean_return.isel(step=slice(5, None)).mean("step").median() > 150

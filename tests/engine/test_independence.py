@@ -1,0 +1,76 @@
+"""A run depends on its own settings and seed alone. Each test covers every agent."""
+
+import jax
+import numpy as np
+import pytest
+import xarray
+
+from dd_rl.engine import pace, planner
+from tests.helpers import QUICK_AGENTS, assert_close, assert_same_params, policy_of, title
+
+each_agent = pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
+SHORT = {"episodes": 40, "probe_every": 50}
+
+
+@each_agent
+def test_a_padded_run_equals_the_stand_alone_run(train, agent):
+    settings = {
+        "agent": agent,
+        "seeds": 2,
+        **SHORT,
+        "optimizer": {"max_grad_norm": 0.5, "weight_decay": 0.01},
+    }
+    padded = train("padded", grid={"network.hidden": [[5], [4, 9], [12, 3, 7]]}, **settings)
+    for hidden, label in [([5], "5"), ([4, 9], "4x9")]:
+        alone = train(network={"hidden": hidden}, **settings)
+        assert_close(padded.sel(hidden=label, drop=True).sel(step=alone.step), alone)
+        assert_same_params(policy_of(padded, hidden=label, seed=1).params, policy_of(alone, seed=1).params)
+
+
+@each_agent
+def test_a_run_ignores_its_neighbours_even_if_they_diverge(train, monkeypatch, agent):
+    monkeypatch.setattr(planner, "_lanes", lambda *_: 1)
+    alone = train(agent={**agent, "learning_rate": 0.002}, seeds=[7], **SHORT)
+    monkeypatch.setattr(planner, "_lanes", lambda *_: 4)
+    crowd = train(agent=agent, seeds=[3, 7, 1], grid={"agent.learning_rate": [1e38, 0.002, 0.01]}, **SHORT)
+    assert_close(crowd.sel(learning_rate=0.002, seed=[7], drop=True).sel(step=alone.step), alone)
+    assert_same_params(policy_of(crowd, learning_rate=0.002, seed=7).params, policy_of(alone).params)
+
+    assert crowd.diverged.squeeze().values.tolist() == [[True] * 3, [False] * 3, [False] * 3]
+    broken = crowd.sel(learning_rate=1e38)
+    assert broken.episode_return.isel(episode=-1).isnull().all()
+    assert broken.final_exact_return.isnull().all()
+    assert not broken.finished.any()
+
+
+@each_agent
+def test_the_chunk_length_changes_nothing_and_nothing_recompiles(train, monkeypatch, caplog, agent):
+    results, compilations = [], []
+    for steps in (8192, 7):
+        monkeypatch.setattr(
+            pace.Pace, "chunk_steps", property(lambda _, steps=steps: steps, lambda *_: None), raising=False
+        )
+        caplog.clear()
+        with jax.log_compiles():
+            results.append(train(agent=agent, seeds=5, **SHORT))
+        compilations.append(sum(message.startswith("Compiling") for message in caplog.messages))
+    xarray.testing.assert_equal(*results)
+    assert_same_params(*(policy_of(each, seed=4).params for each in results), tolerance=0)
+    assert 0 < compilations[1] <= compilations[0]
+
+
+@each_agent
+def test_measuring_changes_nothing(train, agent):
+    often, seldom = (train(agent=agent, episodes=40, probe_every=every) for every in (13, 10_000))
+    assert_close(often.episode_entropy, seldom.episode_entropy)
+    assert_same_params(policy_of(often).params, policy_of(seldom).params)
+
+
+def test_seeds_differ_in_weights_actions_and_environment_noise(train):
+    # With ε = 1 the weights play no part in acting, and on firm ice only the actions are random.
+    still = {"name": "dqn", "epsilon_end": 1, "warmup_steps": 10**6}
+    by_actions = train(agent=still, env={"name": "FrozenLake", "slippery": False}, seeds=2, episodes=20)
+    assert not np.array_equal(*by_actions.episode_length.squeeze())
+    assert not np.array_equal(*(policy_of(by_actions, seed=seed)(0) for seed in (0, 1)))
+    by_noise = train(agent=still, env={"name": "tests.toy_envs:KeepsAKey"}, seeds=2, episodes=5)
+    assert not np.array_equal(*by_noise.episode_return.squeeze())

@@ -1,0 +1,51 @@
+"""Shared by the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import xarray
+
+import dd_rl
+
+ROOT = Path(__file__).parent.parent
+
+# Every agent, with periods short enough that a few hundred steps meet all of them.
+_REPLAY = {"batch_size": 16, "buffer_size": 150, "warmup_steps": 20, "target_every": 30, "epsilon_steps": 200}
+QUICK_AGENTS = [
+    {"name": "a2c"},
+    {"name": "a2c", "label": "a2c_rollouts", "rollout_steps": 5, "num_envs": 3, "entropy_coef": 0.01},
+    {"name": "dqn", **_REPLAY},
+    {"name": "double_dqn", **_REPLAY, "batch_size": 8, "update_every": 3},
+]
+
+
+def title(agent):
+    return agent.get("label", agent["name"])
+
+
+def policy_of(results, **labels):
+    return dd_rl.load_policy(results.encoding["source"], **labels)
+
+
+def assert_same_params(first, second, tolerance=2e-5):
+    assert jax.tree.structure(first) == jax.tree.structure(second)
+    for a, b in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
+
+
+def assert_close(first, second):
+    """Equal but for rounding. Softmax entropies magnify it by their inverse temperature."""
+    xarray.testing.assert_allclose(first, second, rtol=2e-3, atol=1e-4)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "dd_rl", *map(str, arguments)]
+
+
+def dd_rl_cli(*arguments, cwd=None):
+    environment = {**os.environ, "PYTHONUTF8": "1"}
+    return subprocess.run(command(*arguments), capture_output=True, text=True, cwd=cwd, env=environment)

@@ -1,0 +1,136 @@
+import pytest
+
+from dd_rl import A2C, DQN, FrozenLake, InputError, Network, Sweep, Variant
+from dd_rl.sweep.file import parse_override
+
+BASE = 'steps = 100\n[env]\nname = "FrozenLake"\n[agent]\nname = "dqn"\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text, *overrides):
+        (tmp_path / "sweep.toml").write_bytes(text.encode())
+        return Sweep.from_file(tmp_path / "sweep.toml", dict(map(parse_override, overrides)))
+
+    return from_text
+
+
+def test_a_file_as_people_type_it_equals_a_clean_one(read):
+    clean = 'steps = 100000\nenv = {name = "FrozenLake", map = ["SF", "HG"]}\nagent.name = "double_dqn"\ngrid.agent.gamma = [1.0]'
+    typed = '\ufeffSteps = 1e5\r\n[Env]\r\nName = "frozen lake"\r\nmap = """\r\nsf\r\nhg\r\n"""\r\n[agent]\r\nname = "Double-DQN"\r\n[grid]\r\n"agent.gamma" = [1]\r\n'
+    assert read(typed).resolved() == read(clean).resolved()
+
+
+def test_files_and_objects_share_one_schema(read):
+    text = """
+        seeds = [3, 1]
+        episodes = 10
+        network.hidden = [4]
+        env = [{name = "FrozenLake"}, {name = "FrozenLake", label = "big", map = "8x8"}]
+        agent = [{name = "a2c", network = {hidden = [5]}}, {name = "dqn"}]
+        variant = [{label = "as is"}, {label = "wide", network.hidden = [9], "agent.learning_rate" = 0.5}]
+        [grid]
+        optimizer.name = ["Adam", "sgd"]
+        env.slippery = [true, false]
+    """
+    built = Sweep(
+        seeds=[3, 1],
+        episodes=10,
+        network=Network(hidden=[4]),
+        env=[FrozenLake(), FrozenLake(label="big", map="8x8")],
+        agent=[A2C(network=Network(hidden=[5])), DQN()],
+        variant=[
+            Variant(label="as is"),
+            Variant(label="wide", network=Network(hidden=[9]), agent={"learning_rate": 0.5}),
+        ],
+        grid={"optimizer.name": ["Adam", "sgd"], "env.slippery": [True, False]},
+    )
+    assert read(text).resolved() == built.resolved()
+    assert built.axes == {
+        "agent": ["a2c", "dqn"],
+        "env": ["FrozenLake", "big"],
+        "variant": ["as is", "wide"],
+        "name": ["adam", "sgd"],
+        "slippery": [True, False],
+        "seed": [3, 1],
+    }
+    assert [setup.network.hidden for setup in built.setups[::4]] == [(5,), (9,)] * 2 + [(4,), (9,)] * 2
+    assert [setup.agent.learning_rate for setup in built.setups[:8:4]] == [1e-3, 0.5]
+    assert [(each.optimizer.name, each.env.slippery) for each in built.setups[1:3]] == [
+        ("adam", False),
+        ("sgd", True),
+    ]
+
+
+def test_axes_whose_names_clash_take_their_whole_keys(read):
+    sweep = read(
+        BASE + '[grid]\noptimizer.name = ["sgd"]\nenv.name = ["FrozenLake"]\nagent.buffer_size = [1e3]'
+    )
+    assert list(sweep.axes.items())[1:4] == [
+        ("optimizer.name", ["sgd"]),
+        ("env.name", ["FrozenLake"]),
+        ("buffer_size", [1000]),
+    ]
+
+
+def test_overrides(read):
+    text = (
+        BASE.replace("[agent]", '[[agent]]\nname = "a2c"\n[[agent]]') + "[grid]\nnetwork.hidden = [[1], [2]]"
+    )
+    sweep = read(
+        text,
+        "episodes=5",
+        "agent.learning_rate=3e-4",
+        "env.map=8x8",
+        "network.hidden=[7]",
+        "grid.agent.gamma=[0.5]",
+    )
+    assert (sweep.steps, sweep.episodes, sweep.env.map) == (None, 5, "8x8")
+    assert [agent.learning_rate for agent in sweep.agents] == [3e-4, 3e-4]
+    assert (sweep.axes["hidden"], sweep.axes["gamma"]) == (["7"], [0.5])
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "message"),
+    [
+        ("sedes = 3\n" + BASE, [], r"sedes: .*did you mean 'seeds'"),
+        (BASE + "learning_rat = 0.1", [], r"agent.learning_rat: .*did you mean 'learning_rate'"),
+        (BASE + "[network]\nhiden = [3]", [], r"network.hiden: .*did you mean 'hidden'"),
+        (BASE + "[grid]\nhidden = [[3]]", [], r"hidden: .*did you mean 'network.hidden'"),
+        (BASE + "[grid]\nagent.gama = [0.5]", [], r"agent.gama: .*did you mean 'gamma'"),
+        (BASE + "[grid]\nagent.rollout_steps = [2]", [], r"agent.rollout_steps: DQN has no such key"),
+        (BASE + "[grid]\nagent.gamma = []", [], r"grid.agent.gamma: should be a list of at least one"),
+        (BASE + "[grid]\nagent.gamma = [1, 1.0]", [], r"grid.agent.gamma: 1.0 appears twice"),
+        (BASE + "[grid]\nnetwork.hidden = [64, 64]", [], r"network.hidden: should be a valid list, not 64"),
+        (BASE + '[grid]\nagent.name = ["a2c"]', [], r"agent.name: .*\[\[agent\]\]"),
+        (BASE + '[[variant]]\nlabel = "a"\nagent.gamma = 1\n[grid]\nagent.gamma = [0.5]', [], "both"),
+        (BASE + "[[variant]]\nagent.gamma = 1", [], r"variant\[1\].label: is missing"),
+        (BASE + '[[variant]]\nlabel = "a"\nagent.gamma = 1', ["agent.gamma=0.5"], "would not reach"),
+        (BASE, ["agent.name=dqm"], r"agent.name: .*did you mean 'dqn'"),
+        (BASE, ["agent=[{name='dqn'}, {name='DQN'}]"], r"agent: 'dqn' appears twice; .*label"),
+        (BASE, ["agent=[{name='dqn'}, {name='a2c', gamma=2}]"], r"agent\[2\].gamma: .* 1, not 2"),
+        (BASE, ["agent=[]"], "agent: is empty"),
+        (BASE, ["agent=dqn"], "agent: should be a table"),
+        (BASE, ["agent.learning_rate=0"], "greater than 0"),
+        (BASE, ["agent.learning_rate=nan"], "finite"),
+        (BASE, ["agent.batch_size=true"], "valid integer, not True"),
+        (BASE, ["steps=1.5"], "steps: should be a valid integer"),
+        (BASE, ["seeds=[1, 2, 1]"], "seeds: 1 appears twice"),
+        (BASE, ["seeds=1e12"], "seeds: should be less than"),
+        (BASE, ["network.hidden=[1e6]"], r"network.hidden\[1\]: should be less than"),
+        (BASE, ["env.map=['SF', 'G']"], "env.map: row 2 has 1 tiles"),
+        (BASE, ["env.map=['SX', 'GF']"], "env.map: row 1 holds 'X'"),
+        (BASE, ["env.map=['FF', 'GF']"], "env.map: has no start"),
+        (BASE, ["env.name=FrozenLak"], "env.name: .*did you mean 'FrozenLake'"),
+        (BASE, ["env.name=CartPole-v1", "env.gravty=3"], "env.gravty: .*did you mean 'gravity'"),
+        (BASE, ["env.name=CartPole-v1", "env.gravity=heavy"], "env.gravity: should be a valid number"),
+        (BASE, ["env.name=Pendulum-v1"], "dqn cannot act in Pendulum-v1"),
+        (BASE, ["env.name=nowhere:Lake"], "No module named 'nowhere'"),
+        (BASE, ["optimizer.name=adan"], "optimizer.name: .*did you mean 'adam'"),
+        ("episodes = 3\n" + BASE, [], "exactly one of"),
+        ("steps = = 3", [], "not valid TOML.*line 1"),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_fix(read, text, overrides, message):
+    with pytest.raises(InputError, match=f"sweep.toml: .*{message}"):
+        read(text, *overrides)

@@ -1,0 +1,67 @@
+import shutil
+
+import pytest
+
+from tests.helpers import ROOT, dd_rl_cli
+
+SWEEP = """
+seeds = 2
+episodes = 30
+env.name = "my_envs:Treadmill"
+network.hidden = [4]
+agent = [{name = "a2c", label = "[bold]$x_$ :smile:"}]
+grid.agent.learning_rate = [0.01, 1e38]
+"""
+
+
+def test_run_status_and_refusal_with_the_users_own_environment(tmp_path):
+    (tmp_path / "my study").mkdir()
+    file, module = tmp_path / "my study/été.toml", tmp_path / "my study/my_envs.py"
+    file.write_text(SWEEP)
+    shutil.copy(ROOT / "tests/toy_envs.py", module)
+
+    first = dd_rl_cli("run", file, cwd=tmp_path)
+    assert (first.returncode, first.stderr) == (0, "")
+    for expected in ("Compiling", "steps/s", "[bold]$x_$ :smile:", "5.000 ± 0.000"):
+        assert expected in first.stdout
+    assert "\x1b" not in first.stdout
+    assert (tmp_path / "results/été/figures/learning_curves.png").read_bytes().startswith(b"\x89PNG")
+
+    status = dd_rl_cli("status", "results/été", cwd=tmp_path).stdout
+    assert "4/4 runs" in status
+    assert "learning_rate=1e+38 seed=1" in status
+
+    module.write_text(module.read_text().replace("reward: float = 1.0", "reward: float = 2.25"))
+    refused = dd_rl_cli("run", file, cwd=tmp_path)
+    assert refused.returncode == 2
+    assert "the source of my_envs:Treadmill has changed" in refused.stderr
+
+
+def test_plan_trains_and_writes_nothing(tmp_path):
+    output = dd_rl_cli(
+        "plan",
+        ROOT / "experiments/double_descent.toml",
+        "--set",
+        "seeds=4",
+        "--batching",
+        "padded",
+        cwd=tmp_path,
+    ).stdout
+    for expected in ("60 runs of 5,000 episodes", "padded to 128x128x128", "Memory", "Disk"):
+        assert expected in output
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "missing.toml"],
+        ["run", ROOT / "experiments/double_descent.toml", "--set", "seed"],
+        ["run", ROOT / "experiments/double_descent.toml", "--set", "agent.gama=1"],
+        ["status", "."],
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(tmp_path, arguments):
+    result = dd_rl_cli(*arguments, cwd=tmp_path)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert not list(tmp_path.iterdir())
