@@ -24,7 +24,14 @@ class Stream(IntEnum):
     ACTION = 2
     BATCH = 3
     HELD_OUT = 4
+    LOSS = 5
+    NEXT_ACTION = 6
+    EVALUATION = 7
+    PROBE = 8
     PARAMETERS = 1 << 16  # and upwards: one stream for each parameter array
+
+
+Words = dict[Stream, "jax.Array"]
 
 
 def hashed(seed: jax.Array, stream: ArrayLike, clock: ArrayLike, slot: ArrayLike) -> list[jax.Array]:
@@ -36,7 +43,7 @@ def hashed(seed: jax.Array, stream: ArrayLike, clock: ArrayLike, slot: ArrayLike
     return threefry2x32_p.bind(*jnp.broadcast_arrays(*words))
 
 
-def draw(seed: jax.Array, clocks: jax.Array, words: Mapping[Stream, int]) -> dict[Stream, jax.Array]:
+def draw(seed: jax.Array, clocks: jax.Array, words: Mapping[Stream, int]) -> Words:
     """For each stream, the given number of random words at each clock: `[clock, word]`."""
     pairs = np.array([(count + 1) // 2 for count in words.values()])
     slots = np.concatenate([np.arange(count) for count in pairs])

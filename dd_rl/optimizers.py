@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from dd_rl.deferred import optax
 from dd_rl.settings import NonNegative, Positive, Settings, one_of
@@ -14,7 +14,7 @@ class Optimizer(Settings):
     max_grad_norm: Positive | None = None
     eps: Positive = 1e-8
 
-    def build(self, learning_rate: float) -> optax.GradientTransformation:
+    def build(self, learning_rate: Any) -> optax.GradientTransformation:
         """Clip, then step. `adamw` decays the weights directly; the rest add the decay to the gradient."""
         steps = [] if self.max_grad_norm is None else [optax.clip_by_global_norm(self.max_grad_norm)]
         if self.name == "adamw":

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from dd_rl.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
-from dd_rl.networks import Head, Network
+from dd_rl.networks import Network, Table
 from dd_rl.networks.model import Model, Params
+from dd_rl.networks.normalizer import Normalizer
 from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Discrete
 from dd_rl.store import checkpoint
@@ -34,7 +35,7 @@ class Policy:
     def __call__(self, observations: ArrayLike) -> jax.Array:
         """The acting network's outputs, for observations with any leading axes.
 
-        Discrete observations are integers, or one-hot rows of floats.
+        Discrete observations are integers, or one-hot rows of floats. Several tables give their mean.
         """
         inputs, space = np.asarray(observations), self.model.spaces.observation
         if not isinstance(space, Discrete):
@@ -52,7 +53,9 @@ class Policy:
         elif ((inputs < 0) | (inputs >= space.size)).any():
             raise InputError(f"observations should be states from 0 to {space.size - 1}")
         with jax.default_matmul_precision(self.precision):
-            return next(iter(self.model.functions(self.params).values()))(jnp.asarray(inputs))
+            name, head = next(iter(self.model.heads.items()))
+            outputs = self.model.functions(jax.tree.map(jnp.asarray, self.params))[name](jnp.asarray(inputs))
+        return outputs.mean(-2) if isinstance(head, Table) else outputs
 
 
 def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
@@ -68,10 +71,14 @@ def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
         if run in group.runs
     )
     cell = manifest.cells[run // len(manifest.axes["seed"])]
-    model = Model(
-        Network(**cell.network), {name: Head(**head) for name, head in cell.heads.items()}, cell.spaces
+    stored = _latest_networks(root, block, group)
+    normalizer = (
+        Normalizer(**{name: each[row] for name, each in stored["normalizer"].items()})
+        if "normalizer" in stored
+        else None
     )
-    padded = flatten_dict(_latest_params(root, block, group))
+    model = Model(Network(**cell.network), cell.heads, cell.spaces, normalizer=normalizer)
+    padded = flatten_dict(stored["params"])
     shapes = parameter_shapes(model.network, model.heads, model.spaces)
     params = {name: np.array(padded[name][(row, *map(slice, shape))]) for name, shape in shapes.items()}
     return Policy(unflatten_dict(params), model, manifest.sweep["precision"])
@@ -90,7 +97,7 @@ def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:
     return int(np.ravel_multi_index(place, tuple(map(len, axes.values()))))
 
 
-def _latest_params(root: Path, block: Block, group: int) -> Params:
+def _latest_networks(root: Path, block: Block, group: int) -> Params:
     folder = block.folder(root)
 
     def latest() -> int:
@@ -98,7 +105,7 @@ def _latest_params(root: Path, block: Block, group: int) -> Params:
 
     while number := latest():
         try:
-            return checkpoint.restore_params(checkpoint_path(folder, number), group)
+            return checkpoint.restore_networks(checkpoint_path(folder, number), group)
         except InputError:
             if latest() == number:  # otherwise a writer replaced it while we read
                 raise

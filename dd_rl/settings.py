@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -104,6 +104,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
+    constants: ClassVar[frozenset[str]] = frozenset()  # floats that shape the program, and so are not batched
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
@@ -125,7 +127,9 @@ class Settings(BaseModel):
 
     def numbers(self) -> dict[str, float]:
         """The batched settings."""
-        return {name: value for name, value in self if isinstance(value, float)}
+        return {
+            name: value for name, value in self if isinstance(value, float) and name not in self.constants
+        }
 
     def with_numbers(self, numbers: Mapping[str, Any]) -> Self:
         return self.model_copy(update=numbers)
@@ -152,6 +156,14 @@ class Named(Settings):
 
     def resolved(self) -> dict[str, Any]:
         return {"name": self.kind(), **super().resolved()}
+
+    def defaults(self) -> dict[str, Any]:
+        """Each setting that a sweep file can give, with its default."""
+        return {
+            name: field.default
+            for name, field in type(self).model_fields.items()
+            if name not in ("name", "label")
+        }
 
     def source(self) -> type:
         """The class whose code decides how this behaves."""

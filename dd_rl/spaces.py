@@ -13,7 +13,7 @@ class Discrete:
 
 @dataclass(frozen=True)
 class Box:
-    """Real arrays of one shape."""
+    """Real arrays of one shape. As actions they are vectors, whose -1 and 1 are the environment's bounds."""
 
     shape: tuple[int, ...]
 
@@ -26,3 +26,13 @@ class Box:
 class Spaces:
     observation: Discrete | Box
     action: Discrete | Box
+    allowed: tuple[tuple[bool, ...], ...] | None = None  # [state][action], if some states lack some actions
+
+    @property
+    def continuous(self) -> bool:
+        return isinstance(self.action, Box)
+
+    @property
+    def action_draws(self) -> int:
+        """Uniform numbers that sampling one action takes."""
+        return self.action.size if self.continuous else 1

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from dd_rl.deferred import jax
-from dd_rl.distributions import Categorical
+from dd_rl.distributions import Distribution
 from dd_rl.experience import Experience, Transition
-from dd_rl.networks import Head, Network
+from dd_rl.networks import Network
+from dd_rl.networks.shapes import Part
 from dd_rl.optimizers import Optimizer
 from dd_rl.settings import Fraction, Named, Positive, Whole, whole_number
-from dd_rl.spaces import Discrete, Spaces
+from dd_rl.spaces import Spaces
 
 Functions = Mapping[str, Callable[..., "jax.Array"]]
 BatchSize = Annotated[int, whole_number(1, 1_000_000), Whole]
@@ -22,7 +23,16 @@ class Networks(NamedTuple):
     """The agent's networks by name, as functions from observations to outputs."""
 
     online: Functions
-    target: Functions  # carries no gradient; empty for an agent that has none
+    fixed: Functions  # the online networks, through whose parameters no gradient flows
+    target: Functions  # those that the agent's `Target` names
+
+
+class Target(NamedTuple):
+    """Target networks: copied `every` so many steps, or moved by the share `rate` after each update."""
+
+    networks: tuple[str, ...]
+    every: int | None = None
+    rate: float = 1.0
 
 
 class Agent(Named):
@@ -33,6 +43,10 @@ class Agent(Named):
     network: Network | None = None  # overrides the sweep's, key by key
     optimizer: Optimizer | None = None
 
+    # This agent's defaults for those two tables, under whatever the sweep sets.
+    table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    is_neural: ClassVar[bool] = True  # if not, the sweep's two tables do not apply to it
+
     def kind(self) -> str:
         from dd_rl.agents import BUILT_IN
 
@@ -40,34 +54,53 @@ class Agent(Named):
 
     @classmethod
     def can_act(cls, spaces: Spaces) -> bool:
-        return isinstance(spaces.action, Discrete)
+        return not spaces.continuous
 
     @abstractmethod
-    def heads(self, spaces: Spaces) -> dict[str, Head]:
+    def heads(self, spaces: Spaces) -> Mapping[str, Part]:
         """The agent's networks. `load_policy` calls the first."""
 
     @abstractmethod
     def experience(self) -> Experience: ...
 
-    def target_period(self) -> int | None:
-        """Steps between copies of the online networks to the target networks, if there are any."""
-        return None
-
     @abstractmethod
-    def policy(self, online: Functions, observation: jax.Array, step: jax.Array) -> Categorical:
+    def policy(self, online: Functions, observation: jax.Array, step: jax.Array) -> Distribution:
         """The policy that acts after `step` environment steps."""
 
     @abstractmethod
-    def final_policy(self, online: Functions, observation: jax.Array) -> Categorical:
-        """The policy that the agent has learned, without any exploration added to it."""
+    def loss(self, networks: Networks, batch: Transition) -> jax.Array: ...
 
-    @abstractmethod
-    def value(self, online: Functions, observation: jax.Array) -> jax.Array:
-        """The agent's estimate of each state's value."""
+    def final_policy(self, online: Functions, observation: jax.Array) -> Distribution:
+        """The policy that the agent has learned, without any exploration added to it."""
+        return self.policy(online, observation, jax.numpy.int32(2**31 - 1))
+
+    def value(self, online: Functions, observation: jax.Array) -> jax.Array | None:
+        """The agent's estimate of each state's value, if it has one."""
+        values = self.action_values(online, observation)
+        return None if values is None else values.max(-1)
+
+    def action_values(self, online: Functions, observation: jax.Array) -> jax.Array | None:
+        """Its estimate of each discrete action's value, if it has one."""
+        return None
 
     def statistics(self, online: Functions, observation: jax.Array) -> dict[str, jax.Array]:
         """Further numbers to average over each episode and between measurements, as entropy is."""
         return {}
 
-    @abstractmethod
-    def loss(self, networks: Networks, batch: Transition) -> jax.Array: ...
+    def target(self) -> Target | None:
+        return None
+
+    def extras(self, online: Functions, rollout: Transition) -> Any:
+        """Arrays `[time, env, ...]`, computed once for a rollout, that on-policy batches carry as `extras`."""
+        return None
+
+    def loss_draws(self, spaces: Spaces) -> int:
+        """Uniform numbers that the loss needs for each row, as `batch.noise`."""
+        return 0
+
+    def step_size(self, spent: jax.Array) -> jax.Array | float:
+        """The optimiser's learning rate once the share `spent` of the budget is gone."""
+        return self.learning_rate
+
+    def normalizes_observations(self) -> bool:
+        return False

@@ -12,7 +12,7 @@ from dd_rl.engine.lanes import Lanes
 from dd_rl.engine.loop import Log, Schedule, advance, empty_log
 from dd_rl.engine.planner import setup_of, template
 from dd_rl.engine.run import Budget, Inputs, Progress, Run, State
-from dd_rl.networks.trunk import Extent
+from dd_rl.networks.shapes import Extent
 from dd_rl.plugins import users_code
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -70,7 +70,9 @@ class Batch:
             )
         extent = None
         if self.padded:
-            extents = [Extent.of(setup.network, self.template.network) for setup in cells.values()]
+            extents = [
+                Extent.of(setup.network, len(self.template.network.hidden)) for setup in cells.values()
+            ]
             extent = Extent(*(np.array(field, np.int32)[cell] for field in zip(*extents, strict=True)))  # type: ignore[arg-type]
         real = np.isin(np.arange(self.slot_count), self.slots)
         return Inputs(*self.to_slots((self._seeds, numbers, extent)), real)  # type: ignore[call-arg, arg-type]
@@ -92,7 +94,7 @@ class Batch:
 
         def rehearse(inputs: Inputs) -> State:
             run, state, one = Run.of(self.template, inputs), self._start(inputs), jnp.int32(1)
-            schedule = Schedule(1, 1, True)
+            schedule = Schedule(1, 1, True, 1)
             return advance(
                 run, Lanes(1), schedule, Budget(one, one), one, state, empty_log(run, state, schedule)
             )[0]
@@ -106,7 +108,7 @@ class Batch:
 
         def log(inputs: Inputs, state: State) -> Log:
             run = Run.of(self.template, inputs)
-            names.extend(run.statistic_names(state.learner.params, state.actor.observation))
+            names.extend(run.statistic_names(state.learner, state.actor.observation))
             return empty_log(run, state, schedule)
 
         return names, jax.eval_shape(log, self._one_input, self.state_shapes)

@@ -4,16 +4,18 @@ import time
 from collections import deque
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import xarray
 
 from dd_rl.engine.batch import Report
 from dd_rl.engine.pace import Pace
 from dd_rl.engine.plan import Plan
-from dd_rl.engine.planner import Batching
+from dd_rl.engine.planner import Batching, typical_steps
 from dd_rl.engine.program import Program
 from dd_rl.engine.recorder import Recorder
 from dd_rl.engine.run import State
+from dd_rl.networks.normalizer import Normalizer
 from dd_rl.store import checkpoint, folder
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.dataset import load
@@ -52,8 +54,10 @@ def run(
             display.say(f"Moved the old results to {folder.move_aside(path, stored)}")
         if fresh or not stored:
             folder.create(path, plan.manifest)
+        measurements = max(typical_steps(sweep, setup) for setup in sweep.setups) // sweep.probe_every + 1
+        lengths = {"episode": sweep.episodes or 0, "step": measurements}
         for block, program in zip(plan.manifest.blocks, plan.programs, strict=True):
-            with BlockWriter(path, block) as writer:
+            with BlockWriter(path, block, lengths) as writer:
                 if not writer.marker.finished.all():
                     _train(sweep, program, writer, display)
     return load(path)
@@ -98,15 +102,23 @@ def _train(sweep: Sweep, program: Program, writer: BlockWriter, display: Display
                 return
 
 
-def _without_params(state: State) -> State:
-    return state._replace(learner=state.learner._replace(params={}))
+def _networks(state: State) -> dict[str, Any]:
+    """What `load_policy` needs."""
+    normalizer = state.learner.normalizer
+    return {"params": state.learner.params, **({"normalizer": normalizer._asdict()} if normalizer else {})}
+
+
+def _with_networks(state: State, params: Any = None, normalizer: Any = None) -> State:
+    return state._replace(
+        learner=state.learner._replace(params=params, normalizer=normalizer and Normalizer(**normalizer))
+    )
 
 
 def _save(program: Program, states: list[State], path: Path) -> None:
     groups = (batch.to_runs(state) for batch, state in zip(program.batches, states, strict=True))
-    checkpoint.save(path, ((state.learner.params, _without_params(state)) for state in groups))
+    checkpoint.save(path, ((_networks(state), _with_networks(state)) for state in groups))
 
 
 def _restore(program: Program, path: Path) -> list[State]:
-    groups = checkpoint.restore(path, [_without_params(batch.state_shapes) for batch in program.batches])
-    return [rest._replace(learner=rest.learner._replace(params=params)) for params, rest in groups]
+    groups = checkpoint.restore(path, [_with_networks(batch.state_shapes) for batch in program.batches])
+    return [_with_networks(rest, **networks) for networks, rest in groups]

@@ -15,7 +15,7 @@ from dd_rl.engine.lanes import Lanes, select
 from dd_rl.engine.measure import Measurement, measure
 from dd_rl.engine.run import Budget, Run, State
 
-_SEGMENT_WORDS = 1 << 15  # a segment's random words stay in the cache
+_SEGMENT_WORDS = 1 << 15  # for one lane
 
 
 class Schedule(NamedTuple):
@@ -24,6 +24,7 @@ class Schedule(NamedTuple):
     probe_every: int
     capacity: int  # the most steps in a chunk
     logs_episodes: bool
+    tile_words: int  # the most random words that a tile draws at once
 
 
 class Records(NamedTuple):
@@ -56,9 +57,11 @@ def advance(
     run: Run, lanes: Lanes, schedule: Schedule, budget: Budget, steps: jax.Array, state: State, log: Log
 ) -> tuple[State, Log]:
     """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent."""
-    stride, periods = run.experience.stride, [schedule.probe_every, *run.periods]
-    shortest = _divide_up(min(periods), stride)
-    longest = max(1, _SEGMENT_WORDS // sum(words_needed(run).values()))
+    stride, periods = run.experience.stride, [schedule.probe_every, *filter(None, [run.copy_period])]
+    shortest = _divide_up(min(*periods, schedule.capacity), stride)
+    longest = max(
+        1, min(_SEGMENT_WORDS, schedule.tile_words // lanes.count) // sum(words_needed(run).values())
+    )
     block = _divide_up(shortest, _divide_up(shortest, longest))
 
     progress = state.actor.progress
@@ -81,7 +84,7 @@ def advance(
                 for stream, each in words.items()
             }
             actor, learner, ended = iterate(
-                run, lanes, budget, clock, own_words, actor, learner, state.target
+                run, lanes, budget, clock, own_words, actor, learner, state.copied_target
             )
             if episodes is not None:
                 episodes = jax.lax.dynamic_update_index_in_dim(episodes, ended, clock - first, 0)
@@ -99,16 +102,18 @@ def advance(
         def crossed(period: int) -> jax.Array:
             return end * stride // period > start * stride // period
 
-        if period := run.agent.target_period():
+        if period := run.copy_period:
             due = moved & (actor.progress.steps == end * stride) & crossed(period)
-            state = state._replace(target=select(due, run.model.view(learner.params), state.target))
+            state = state._replace(copied_target=select(due, run.copied_target(learner), state.copied_target))
         state, records = _record(run, lanes, schedule, budget, moved, row, state, log.records)
         return end, row + crossed(schedule.probe_every), state, Log(episodes, records)
 
-    carry = (first, jnp.int32(0), state, log)
-    return jax.lax.while_loop(lambda carry: (carry[0] < last) & unfinished(carry[2].actor), segment, carry)[
-        2:
-    ]
+    *_, state, log = jax.lax.while_loop(
+        lambda carry: (carry[0] < last) & unfinished(carry[2].actor),
+        segment,
+        (first, jnp.int32(0), state, log),
+    )
+    return state, log
 
 
 def _record(

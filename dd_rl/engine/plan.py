@@ -1,6 +1,6 @@
 """A sweep's plan: its manifest, its programs, and what they need."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import get_args
 
@@ -49,7 +49,7 @@ class Plan:
     def disk_bytes(self) -> int:
         """Before compression, with the two checkpoints that exist during a save."""
         sweep = self.sweep
-        steps = sweep.steps or (sweep.episodes or 0) * max(setup.env.time_limit() for setup in sweep.setups)
+        steps = max(setup.most_steps for setup in sweep.setups)
         values = 4 * (sweep.episodes or 0) + 5 * (steps // sweep.probe_every + 1)
         return 4 * values * sweep.runs + 2 * sum(program.state_bytes for program in self.programs)
 
@@ -67,7 +67,7 @@ def _new_manifest(sweep: Sweep, batching: Batching) -> Manifest:
         raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
     for setup in sweep.setups:
         limit = setup.env.time_limit()
-        if sweep.episodes and (sweep.episodes + setup.agent.experience().num_envs) * limit > MAX_STEPS:
+        if sweep.episodes and (sweep.episodes + setup.experience.num_envs) * limit > MAX_STEPS:
             raise InputError(
                 f"episodes: {sweep.episodes:,} episodes of up to {limit:,} steps could pass the limit of "
                 f"{MAX_STEPS:,} steps a run; lower it, or use `steps`"
@@ -76,7 +76,7 @@ def _new_manifest(sweep: Sweep, batching: Batching) -> Manifest:
     cells = [
         Cell(
             network=setup.network.resolved(),
-            heads={name: asdict(head) for name, head in setup.heads().items()},
+            heads=dict(setup.heads()),
             spaces=setup.env.spaces(),
             parameters=setup.parameters(),
         )

@@ -15,7 +15,7 @@ from dd_rl.sweep import Setup, Sweep
 
 Batching = Literal["auto", "padded", "exact"]
 
-_TYPICAL_EPISODE = 50  # steps: a guess that only weighs compiling against running
+_TYPICAL_EPISODE = 50  # steps: a guess, which affects only speed
 _CACHE_BYTES = 1 << 20
 _FEW_LANES, _MANY_LANES = 4, 128
 _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
@@ -32,6 +32,10 @@ def setup_of(sweep: Sweep, run: int) -> Setup:
 def template(setups: Sequence[Setup]) -> Setup:
     """The setup that is compiled for all of `setups`."""
     return replace(setups[0], network=envelope({setup.network: None for setup in setups}))
+
+
+def typical_steps(sweep: Sweep, setup: Setup) -> int:
+    return sweep.steps or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
 
 
 def plan_groups(sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware) -> list[Group]:
@@ -65,7 +69,7 @@ def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> in
         return share
     most = _CACHE_BYTES // costs.working_bytes(setup)
     # A lone run that learns from one row at a time compiles to a single kernel, which is hard to beat.
-    if most < (_MANY_LANES if setup.agent.experience().batch_rows == 1 else _FEW_LANES):
+    if most < (_MANY_LANES if setup.experience.batch_rows == 1 else _FEW_LANES):
         return 1
     return math.ceil(share / math.ceil(share / most))
 
@@ -74,8 +78,7 @@ def _cheapest_parts(
     sweep: Sweep, architectures: list[list[int]], devices: int, machine: costs.Hardware
 ) -> list[list[int]]:
     """Cut the architectures, ordered by size, into the consecutive parts of least total time."""
-    first = sweep.setups[architectures[0][0]]
-    steps = sweep.steps or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, first.env.time_limit())
+    steps = typical_steps(sweep, sweep.setups[architectures[0][0]])
     best: list[tuple[float, list[list[int]]]] = [(0.0, [])]
     for stop in range(1, len(architectures) + 1):
         options = []

@@ -47,7 +47,7 @@ class Program:
         capacity = next(
             (each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1]
         )
-        self.schedule = Schedule(sweep.probe_every, capacity, logs_episodes)
+        self.schedule = Schedule(sweep.probe_every, capacity, logs_episodes, hardware().tile_words)
         with self._numerics():
             self.statistic_names, self._log_shapes = zip(
                 *(batch.describe(self.schedule) for batch in self.batches), strict=True

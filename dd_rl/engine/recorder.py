@@ -49,34 +49,46 @@ class Recorder:
         self._writer.append("episode", rows[run], position, values)
 
     def _take_records(self, batch: Batch, rows: np.ndarray, records: Any, complete: np.ndarray) -> None:
-        marker, (values, policy, finite) = self._writer.marker, records.measurement
-        run, record = np.nonzero((records.stop > records.first) & finite)
+        marker = self._writer.marker
+        run, record = np.nonzero((records.stop > records.first) & records.measurement.finite)
         if not run.size:
             return
+        first, stop, (values, policies, _) = jax.tree.map(lambda leaf: leaf[run, record], records)
+        env = batch.template.env
+        if isinstance(env, FiniteEnvironment):
+            mdp, limit, closing = env.mdp(), env.time_limit(), _last_of_each(run) & complete[run]
+            marker.final("exact_return")[rows[run[closing]]] = mdp.expected_return(
+                _exactly(policies["final"][closing]), limit
+            )
+            if "greedy" in policies:
+                greedy, gammas = (
+                    _exactly(policies["greedy"]),
+                    np.array([batch.setups[each].agent.gamma for each in run]),
+                )
+                true_values = mdp.discounted_values(greedy, gammas, limit)[:, mdp.live_states].mean(-1)
+                values |= {
+                    "eval_return": np.float32(mdp.expected_return(greedy, limit)),
+                    "true_value": np.float32(true_values),
+                }
+
         # A rollout that spans several multiples of `probe_every` gives them all its measurement.
-        spans = (records.stop - records.first)[run, record]
-        each = np.repeat(np.arange(len(run)), spans)
-        position = records.first[run, record][each] + _rank_within(each)
+        each = np.repeat(np.arange(len(run)), stop - first)
         self._writer.append(
             "step",
             rows[run[each]],
-            position,
-            {name: series[run, record][each] for name, series in values.items()},
+            first[each] + _rank_within(each),
+            {name: series[each] for name, series in values.items()},
         )
-        np.maximum.at(marker.measurements, rows[run], records.stop[run, record])
-
+        np.maximum.at(marker.measurements, rows[run], stop)
         for name, series in values.items():
-            known = ~np.isnan(series[run, record])
+            known = ~np.isnan(series)
             latest = _last_of_each(run[known])
-            marker.final(name)[rows[run[known][latest]]] = series[run, record][known][latest]
+            marker.final(name)[rows[run[known][latest]]] = series[known][latest]
 
-        env = batch.template.env
-        if isinstance(env, FiniteEnvironment) and policy is not None:
-            closing = _last_of_each(run) & complete[run]
-            exact = env.mdp().expected_return(
-                policy[run[closing], record[closing]].astype(float), env.time_limit()
-            )
-            marker.final("exact_return")[rows[run[closing]]] = exact
+
+def _exactly(probabilities: np.ndarray) -> np.ndarray:
+    """In float64, and summing to 1 there: over many steps, a float32 remainder would grow."""
+    return probabilities / probabilities.sum(-1, keepdims=True, dtype=float)
 
 
 def _rank_within(sorted_keys: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """One run inside the compiled program: its parts, and its whole state."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +9,14 @@ import optax
 
 from dd_rl import noise
 from dd_rl.agents import Agent
+from dd_rl.agents.base import Functions
 from dd_rl.envs import Environment
 from dd_rl.experience import Experience, Transition
 from dd_rl.networks.model import Model, Params
-from dd_rl.networks.trunk import Extent
-from dd_rl.probes.held_out import held_out_observations
-from dd_rl.spaces import Discrete
+from dd_rl.networks.normalizer import Normalizer
+from dd_rl.networks.shapes import Extent
+from dd_rl.probes.held_out import HeldOut, held_out
+from dd_rl.spaces import Box, Discrete
 from dd_rl.sweep import Setup
 
 
@@ -59,10 +60,11 @@ class Progress(NamedTuple):
 
 
 class Actor(NamedTuple):
-    """What changes in every step. The statistics are entropy and the agent's own."""
+    """What changes in every step. The statistics are entropy, the agent's and the environment's."""
 
     env_state: Any
     observation: jax.Array
+    planned: jax.Array | None  # actions chosen a step early, or -1
     memory: Any
     progress: Progress
     episode: jax.Array  # [env, (return, length, *statistics)]: sums over the episode so far
@@ -74,32 +76,32 @@ class Learner(NamedTuple):
 
     params: Params
     optimizer: optax.OptState
+    averaged_target: Params
+    normalizer: Normalizer | None
     loss: Total  # (losses, updates) since the last measurement
 
 
 class State(NamedTuple):
     actor: Actor
     learner: Learner
-    target: Params
-    held_out: jax.Array
+    copied_target: Params  # a view, which stays fixed through a segment
+    held_out: HeldOut
     measured: jax.Array  # how many multiples of `probe_every` have been measured
 
 
 def is_tabulated(setup: Setup) -> bool:
     """Whether one pass over all states is less work than a pass over a batch."""
     observation = setup.env.spaces().observation
-    return isinstance(observation, Discrete) and observation.size <= setup.agent.experience().batch_rows
+    return isinstance(observation, Discrete) and observation.size <= setup.experience.batch_rows
 
 
 @dataclass(frozen=True)
 class Run:
     """A run's parts, with its own numbers traced in."""
 
-    agent: Agent
-    env: Environment
-    model: Model
+    setup: Setup
     experience: Experience
-    optimizer: optax.GradientTransformation
+    bare_model: Model
     seed: jax.Array
 
     @staticmethod
@@ -108,36 +110,85 @@ class Run:
         model = Model(
             template.network, template.heads(), template.env.spaces(), inputs.extent, is_tabulated(template)
         )
-        optimizer = setup.optimizer.build(setup.agent.learning_rate)
-        return Run(setup.agent, setup.env, model, setup.agent.experience(), optimizer, inputs.seed)
+        return Run(setup, setup.experience, model, inputs.seed)
 
-    @cached_property
-    def periods(self) -> list[int]:
-        """The periods of the events that happen between iterations."""
-        return [period for period in [self.agent.target_period()] if period is not None]
+    @property
+    def agent(self) -> Agent:
+        return self.setup.agent
 
-    def statistic_names(self, params: Params, observation: jax.Array) -> list[str]:
+    @property
+    def env(self) -> Environment:
+        return self.setup.env
+
+    def model(self, learner: Learner) -> Model:
+        return replace(self.bare_model, normalizer=learner.normalizer)
+
+    def optimizer(self, spent: jax.Array) -> optax.GradientTransformation:
+        return self.setup.optimizer.build(self.agent.step_size(spent))
+
+    @property
+    def copy_period(self) -> int | None:
+        target = self.agent.target()
+        return target.every if target else None
+
+    def copied_target(self, learner: Learner) -> Params:
+        target = self.agent.target()
+        names = target.networks if target and target.every else ()
+        return self.model(learner).view({name: learner.params[name] for name in names})
+
+    def statistics(
+        self, online: Functions, observation: jax.Array, action: jax.Array
+    ) -> dict[str, jax.Array]:
+        """The agent's and the environment's own, in a fixed order."""
+        own = {**self.agent.statistics(online, observation), **self.env.statistics(observation, action)}
+        return dict(sorted(own.items()))
+
+    def statistic_names(self, learner: Learner, observation: jax.Array) -> list[str]:
         def statistics() -> dict[str, jax.Array]:
-            return self.agent.statistics(self.model.functions(self.model.view(params)), observation)
+            model = self.model(learner)
+            return self.statistics(
+                model.functions(model.view(learner.params)), observation, self._no_actions()
+            )
 
-        return ["entropy", *sorted(jax.eval_shape(statistics))]
+        return ["entropy", *jax.eval_shape(statistics)]
+
+    def _no_actions(self) -> jax.Array:
+        space, envs = self.env.spaces().action, self.experience.num_envs
+        return jnp.zeros((envs, space.size)) if isinstance(space, Box) else jnp.zeros(envs, jnp.int32)
 
     def initial_state(self) -> State:
         envs, stream = self.experience.num_envs, noise.Stream.RESET
         words = noise.draw(self.seed, jnp.arange(envs), {stream: self.env.words})[stream]
         env_state, observation = jax.vmap(self.env.reset)(words)
-        params = self.model.initial_params(self.seed)
+        learner = self._initial_learner()
         zero, false = jnp.int32(0), jnp.bool_(False)
-        example = Transition(observation[0], zero, jnp.float32(0), observation[0], false, false)
-        columns = 2 + len(self.statistic_names(params, observation))
+        example = Transition(
+            observation[0], self._no_actions()[0], jnp.float32(0), observation[0], false, false
+        )
+        columns = 2 + len(self.statistic_names(learner, observation))
         actor = Actor(
             env_state,
             observation,
+            jnp.full(envs, -1, jnp.int32) if self.experience.looks_ahead else None,
             self.experience.empty_memory(example),
             Progress(zero, zero, false),
             jnp.zeros((envs, columns)),
             Total.zeros(columns + 1),
         )
-        learner = Learner(params, self.optimizer.init(params), Total.zeros(2))
-        target = {} if self.agent.target_period() is None else self.model.view(params)
-        return State(actor, learner, target, held_out_observations(self.env, self.seed), zero)
+        return State(
+            actor,
+            learner,
+            self.copied_target(learner),
+            held_out(self.env, self.seed, self.setup.evaluate),
+            zero,
+        )
+
+    def _initial_learner(self) -> Learner:
+        params, target = self.bare_model.initial_params(self.seed), self.agent.target()
+        averaged = {name: params[name] for name in target.networks} if target and not target.every else {}
+        space, normalizer = self.env.spaces().observation, None
+        if self.agent.normalizes_observations() and isinstance(space, Box):
+            normalizer = Normalizer.identity(space.shape)
+        return Learner(
+            params, self.optimizer(jnp.float32(0)).init(params), averaged, normalizer, Total.zeros(2)
+        )

@@ -1,10 +1,26 @@
 """Environments, as pure functions of a state, an action and random words."""
 
 from dd_rl.envs.base import Environment, Outcome
+from dd_rl.envs.dm_control import DMControl
 from dd_rl.envs.finite import FiniteEnvironment
 from dd_rl.envs.frozen_lake import FrozenLake
 from dd_rl.envs.gymnax_adapter import Gymnax
+from dd_rl.envs.overestimation import MaximizationBias, Roulette
 
-BUILT_IN: dict[str, type[Environment]] = {"FrozenLake": FrozenLake}
+BUILT_IN: dict[str, type[Environment]] = {
+    "FrozenLake": FrozenLake,
+    "MaximizationBias": MaximizationBias,
+    "Roulette": Roulette,
+}
 
-__all__ = ["BUILT_IN", "Environment", "FiniteEnvironment", "FrozenLake", "Gymnax", "Outcome"]
+__all__ = [
+    "BUILT_IN",
+    "DMControl",
+    "Environment",
+    "FiniteEnvironment",
+    "FrozenLake",
+    "Gymnax",
+    "MaximizationBias",
+    "Outcome",
+    "Roulette",
+]

@@ -5,26 +5,23 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from dd_rl.deferred import jax
+from dd_rl.deferred import jax, jnp
 from dd_rl.settings import Named
 from dd_rl.spaces import Spaces
 
 
 class Outcome(NamedTuple):
-    """One step's result. After an episode's end, `state` and `observation` begin the next one."""
-
     state: Any
     observation: jax.Array
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
-    final_observation: jax.Array  # where the step led, before any reset
 
 
 class Environment(Named):
     """One copy of an environment. The engine batches it."""
 
-    words: ClassVar[int] = 2  # random 32-bit words for a reset or a step
+    words: ClassVar[int] = 2  # random 32-bit words for a step and the reset that may follow it
 
     @abstractmethod
     def spaces(self) -> Spaces: ...
@@ -38,4 +35,28 @@ class Environment(Named):
         """A first state and its observation."""
 
     @abstractmethod
-    def step(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome: ...
+    def move(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
+        """One step, with no reset. It may be called again past the time limit."""
+
+    def step(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+        """The step's outcome, then the state and observation to go on from: new ones if the episode ended."""
+        outcome = self.move(state, action, words)
+        ended = outcome.terminated | outcome.truncated
+        state, observation = jax.tree.map(
+            lambda new, old: jnp.where(ended, new, old), self.reset(words), outcome[:2]
+        )
+        return outcome, state, observation
+
+    def statistics(self, observation: jax.Array, action: jax.Array) -> dict[str, jax.Array]:
+        """Numbers about each step to average over each episode and between measurements, as entropy is."""
+        return {}
+
+    def value_summaries(self, action_values: jax.Array) -> dict[str, jax.Array]:
+        """Measurements of an agent's action values `[held-out state, action]` that this problem is about."""
+        return {}
+
+
+def to_bounds(action: jax.Array, low: Any, high: Any) -> jax.Array:
+    """Clip a continuous action to ±1, and stretch it to the bounds. An unbounded component is left as it is."""
+    bounded = jnp.isfinite(low) & jnp.isfinite(high)
+    return jnp.where(bounded, (low + high + (high - low) * action.clip(-1, 1)) / 2, action.clip(low, high))

@@ -23,21 +23,26 @@ class FiniteEnvironment(Environment):
     @abstractmethod
     def mdp(self) -> MDP: ...
 
+    def tries_every_action(self) -> bool:
+        """Whether tabular agents should learn from a try of every action at each step."""
+        return False
+
     def spaces(self) -> Spaces:
         states, actions, _ = self.mdp().next_state.shape
-        return Spaces(Discrete(states), Discrete(actions))
+        return Spaces(Discrete(states), Discrete(actions), self.mdp().allowed)
+
+    def state_at(self, position: jax.Array) -> jax.Array:
+        return jnp.stack([position, jnp.int32(0)])
 
     def reset(self, words: jax.Array) -> tuple[jax.Array, jax.Array]:
         starts = self.mdp().starts
         position = _look_up(starts, noise.below(words[1], len(starts)))
-        return jnp.stack([position, jnp.int32(0)]), position
+        return self.state_at(position), position
 
-    def step(self, state: jax.Array, action: jax.Array, words: jax.Array) -> Outcome:
+    def move(self, state: jax.Array, action: jax.Array, words: jax.Array) -> Outcome:
         mdp = self.mdp()
         _, actions, outcomes = mdp.next_state.shape
         entry = (state[0] * actions + action) * outcomes + noise.below(words[0], outcomes)
         position, time = _look_up(mdp.next_state, entry), state[1] + 1
-        terminated, truncated = _look_up(mdp.terminal, position), time >= self.time_limit()
-        state = jnp.where(terminated | truncated, self.reset(words)[0], jnp.stack([position, time]))
-        reward = _look_up(mdp.reward.astype(np.float32), entry)
-        return Outcome(state, state[0], reward, terminated, truncated, position)
+        reward, terminated = _look_up(mdp.reward.astype(np.float32), entry), _look_up(mdp.terminal, position)
+        return Outcome(jnp.stack([position, time]), position, reward, terminated, time >= self.time_limit())

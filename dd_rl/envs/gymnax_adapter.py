@@ -15,11 +15,15 @@ from pydantic import ConfigDict, PrivateAttr, TypeAdapter, ValidationError, mode
 from dd_rl import noise
 from dd_rl.deferred import jax, jnp
 from dd_rl.devices import use_all_cores
-from dd_rl.envs.base import Environment, Outcome
+from dd_rl.envs.base import Environment, Outcome, to_bounds
+from dd_rl.envs.dm_control import TASKS
+from dd_rl.envs.plain_state import from_plain, to_plain
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class, users_code
 from dd_rl.settings import Count, Flag, Real, explain, mistake, respell_keys, spelled
 from dd_rl.spaces import Box, Discrete, Spaces
+
+_NEED_DOWNLOADS = {"MNISTBandit-bsuite"}
 
 
 @cache
@@ -30,6 +34,10 @@ def _gymnax() -> ModuleType:
     return gymnax
 
 
+def gymnax_ids() -> list[str]:
+    return [name for name in _gymnax().registered_envs if name not in _NEED_DOWNLOADS]
+
+
 def _origin(name: Any) -> Any:
     """The class, or the user's ready-made instance, that `name` stands for."""
     from dd_rl.envs import BUILT_IN
@@ -38,10 +46,9 @@ def _origin(name: Any) -> Any:
     if isinstance(name, str) and ":" not in name:
         known = spelled(name, gymnax.registered_envs)
         if known is None:
-            raise mistake(
-                "name", f"{name!r} is unknown; {suggestion(name, [*BUILT_IN, *gymnax.registered_envs])}"
-            )
-        if known == "MNISTBandit-bsuite":
+            names = [*BUILT_IN, *gymnax.registered_envs, *TASKS]
+            raise mistake("name", f"{name!r} is unknown; {suggestion(name, names)}")
+        if known in _NEED_DOWNLOADS:
             raise mistake("name", f"{known} downloads its data, and is not supported")
         return known
     origin = import_class(name) if isinstance(name, str) else name
@@ -70,6 +77,11 @@ def _constructor_defaults(origin: Any) -> dict[str, Any]:
     }
 
 
+def _parameter_defaults(env: Any) -> dict[str, Any]:
+    params = env.default_params
+    return {field.name: getattr(params, field.name) for field in dataclasses.fields(params)}
+
+
 def _like(default: Any, key: str, value: Any) -> Any:
     """Check `value` against the type of the default that it replaces."""
     kind = Count if key == "max_steps_in_episode" else {bool: Flag, float: Real}.get(type(default))
@@ -89,10 +101,6 @@ def _space(space: Any) -> Discrete | Box:
     if isinstance(space, spaces.Box):
         return Box(tuple(int(side) for side in np.atleast_1d(space.shape)))
     raise mistake("name", f"has a {type(space).__name__} space; only Discrete and Box are supported")
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 class Gymnax(Environment):
@@ -120,10 +128,7 @@ class Gymnax(Environment):
         }
         with users_code(f"building {table['name']}"):
             env = _build(origin, chosen)
-            defaults = {
-                field.name: getattr(env.default_params, field.name)
-                for field in dataclasses.fields(env.default_params)
-            }
+            defaults = _parameter_defaults(env)
         table = respell_keys(table, [*cls.model_fields, *defaults, *arguments], str(env.name))
         parameters = {
             key: _like(defaults[key], key, value) for key, value in table.items() if key in defaults
@@ -135,7 +140,8 @@ class Gymnax(Environment):
             spaces = env.observation_space(params), env.action_space(params)
             observation, self._state = jax.eval_shape(lambda: env.reset(jax.random.key(0), params))
         seen, taken = map(_space, spaces)
-        self._spaces = Spaces(Box(observation.shape) if isinstance(seen, Box) else seen, taken)
+        seen = Box(observation.shape or (1,)) if isinstance(seen, Box) else seen
+        self._spaces = Spaces(seen, Box((taken.size,)) if isinstance(taken, Box) else taken)
         return self
 
     def kind(self) -> str:
@@ -144,6 +150,9 @@ class Gymnax(Environment):
             if isinstance(self.name, str)
             else f"{self.source().__module__}:{self.source().__qualname__}"
         )
+
+    def defaults(self) -> dict[str, Any]:
+        return {**_constructor_defaults(self.source()), **_parameter_defaults(self._env)}
 
     def source(self) -> type:
         return type(self._env)
@@ -189,33 +198,39 @@ class Gymnax(Environment):
 
     def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
         observation, state = self._env.reset(noise.key(words), self._params())
-        return self._pack(state), self._observed(observation)
+        return to_plain(state, self._state), self._observed(observation)
 
-    def step(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
-        state = jax.tree.map(
-            lambda leaf, like: noise.key(leaf) if _is_key(like) else leaf, state, self._state
+    def move(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
+        observation, state, reward, terminated, _ = self._env.step_env(*self._arguments(state, action, words))
+        return self._outcome(
+            state, observation, reward, terminated, self._env.is_truncated(state, self._params())
         )
-        observation, state, reward, terminated, truncated, info = self._env.step(
-            noise.key(words), state, action, self._params()
-        )
+
+    def step(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+        # Some environments override `step`, so it cannot be left to `move` and `reset`.
+        observation, state, *result, info = self._env.step(*self._arguments(state, action, words))
+        outcome = self._outcome(state, info["final_observation"], *result)
+        return outcome._replace(state=None), outcome.state, self._observed(observation)
+
+    def _arguments(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Any, ...]:
+        params = self._params()
+        if self._spaces.continuous:
+            space = self._env.action_space(params)
+            action = to_bounds(action.reshape(space.shape), space.low, space.high)
+        return noise.key(words), from_plain(state, self._state), action, params
+
+    def _outcome(self, state: Any, observation: jax.Array, reward: Any, *ends: Any) -> Outcome:
+        terminated, truncated = (jnp.asarray(each, bool).reshape(()) for each in ends)
+        reward = jnp.asarray(reward, jnp.float32).reshape(())
         return Outcome(
-            self._pack(state),
-            self._observed(observation),
-            jnp.asarray(reward, jnp.float32).reshape(()),
-            jnp.asarray(terminated, bool).reshape(()),
-            jnp.asarray(truncated, bool).reshape(()),
-            self._observed(info["final_observation"]),
-        )
-
-    def _pack(self, state: Any) -> Any:
-        """The state as plain arrays of fixed types, which a loop can carry and a checkpoint can hold."""
-        return jax.tree.map(
-            lambda leaf, like: jax.random.key_data(leaf) if _is_key(like) else jnp.asarray(leaf, like.dtype),
-            state,
-            self._state,
+            to_plain(state, self._state), self._observed(observation), reward, terminated, truncated
         )
 
     def _observed(self, observation: jax.Array) -> jax.Array:
-        if isinstance(self._spaces.observation, Discrete):
+        space = self._spaces.observation
+        if isinstance(space, Discrete):
             return jnp.asarray(observation, jnp.int32).reshape(())
-        return jnp.asarray(observation, jnp.float32)
+        # MinAtar's pixels are zeros and ones, which replay can keep as bits.
+        return jnp.asarray(observation, bool if self.kind().endswith("-MinAtar") else jnp.float32).reshape(
+            space.shape
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
+_MAX_SOLVED = 256  # states; past this, a dense solve costs more than iterating
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class MDP:
     reward: Floats  # [state, action, outcome]
     terminal: NDArray[np.bool_]  # [state]
     starts: NDArray[np.int32]  # equally likely
+    allowed: tuple[tuple[bool, ...], ...] | None = None  # [state][action], if some states lack some actions
 
     @cached_property
     def live_states(self) -> NDArray[np.int32]:
@@ -43,9 +45,29 @@ class MDP:
         values: Floats = np.zeros(self.terminal.shape if policy is None else policy.shape[:-1])
         for _ in range(horizon):
             q = self.action_values(values, gamma)
-            previous, values = values, q.max(-1) if policy is None else (policy * q).sum(-1)
+            previous, values = (
+                values,
+                q.max(-1, where=self.allowed or True, initial=-np.inf)
+                if policy is None
+                else (policy * q).sum(-1),
+            )
             if np.array_equal(values, previous, equal_nan=True):
                 break
+        return values
+
+    def discounted_values(self, policies: Floats, gammas: Floats, time_limit: int) -> Floats:
+        """V `[policy, state]` with no time limit, except for a discount of 1, which only a limit keeps finite."""
+        states = len(self.terminal)
+        values, endless = np.empty(policies.shape[:-1]), gammas < 1
+        values[~endless] = self.values(policies[~endless], horizon=time_limit)
+        policies, gammas = policies[endless], gammas[endless, None]
+        if states > _MAX_SOLVED:
+            values[endless] = self.values(policies, gammas)
+        else:
+            transitions = np.eye(states)[self.next_state].mean(2) * ~self.terminal[:, None, None]
+            system = np.eye(states) - gammas[..., None] * np.einsum("psa,sat->pst", policies, transitions)
+            rewards = (policies * self.action_values(np.zeros(states), 0)).sum(-1, keepdims=True)
+            values[endless] = np.linalg.solve(system, rewards)[..., 0]
         return values
 
     def expected_return(self, policy: Floats | None, horizon: int) -> Floats:

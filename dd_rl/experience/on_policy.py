@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dd_rl.deferred import jax
+from dd_rl.deferred import jax, jnp
 from dd_rl.experience.base import Experience, Transition
 
 
@@ -17,5 +17,31 @@ class OnPolicy(Experience):
     def batch_rows(self) -> int:
         return self.stride
 
-    def batch(self, memory: Any, rollout: Transition, steps: jax.Array, words: jax.Array) -> Transition:
+    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
         return rollout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Minibatches(Experience):
+    """Each epoch shuffles the rollout, and cuts it into equal batches."""
+
+    epochs: int
+    minibatches: int
+
+    @property
+    def updates(self) -> int:
+        return self.epochs * self.minibatches
+
+    @property
+    def batch_rows(self) -> int:
+        return self.stride // self.minibatches
+
+    @property
+    def words(self) -> int:
+        return self.epochs * self.stride
+
+    def choices(self, words: jax.Array, steps: jax.Array) -> jax.Array:
+        return jnp.argsort(words.reshape(self.epochs, -1)).reshape(self.updates, -1)
+
+    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
+        return jax.tree.map(lambda field: field.reshape(self.stride, *field.shape[2:])[choice], rollout)

@@ -1,7 +1,5 @@
-"""An agent's networks together: their first parameters, and the functions that the agent calls."""
+"""An agent's networks together, and the functions that the agent calls."""
 
-import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import unflatten_dict
 
-from dd_rl import noise
-from dd_rl.networks.shapes import Head, Network, kernel_shapes, parameter_shapes
-from dd_rl.networks.trunk import Extent, Trunk
+from dd_rl.networks.initial import initial_params
+from dd_rl.networks.normalizer import Normalizer
+from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector
+from dd_rl.networks.trunk import Trunk
 from dd_rl.spaces import Box, Spaces
 
 Params = dict[str, Any]
@@ -29,66 +27,77 @@ class Model:
     """
 
     network: Network
-    heads: Mapping[str, Head]
+    heads: Mapping[str, Part]
     spaces: Spaces
     extent: Extent | None = None
     tabulated: bool = False
+    normalizer: Normalizer | None = None
 
-    def initial_params(self, seed: jax.Array, clock: jax.Array | int = 0) -> Params:
-        """Uniform in ±1/√fan-in. Each draw depends on its place in the unpadded array alone."""
-        shapes = parameter_shapes(self.network, self.heads, self.spaces)
-        hidden = self.network.hidden if self.extent is None else list(self.extent.widths)
-        places, bounds = [], []
-        for (name, layer, _), shape in shapes.items():
-            kernel = kernel_shapes(hidden, self.heads[name], self.spaces)[layer]
-            place, inside = _places(shape, kernel[-len(shape) :])
-            if self.extent is not None and layer != "output":
-                inside &= int(layer.rpartition("_")[2]) < self.extent.depth
-            places.append(place.ravel())
-            bounds.append(jnp.where(inside, jax.lax.rsqrt(jnp.float32(math.prod(kernel[:-1]))), 0))
-        streams = [jnp.full(math.prod(shape), _stream(path)) for path, shape in shapes.items()]
-        # One call for all arrays: each call to the generator is slow to compile.
-        words = noise.hashed(seed, jnp.concatenate(streams), clock, jnp.concatenate(places))[0]
-        draws = jnp.split(2 * noise.uniform(words) - 1, np.cumsum([place.size for place in places])[:-1])
-        arrays = [draw.reshape(bound.shape) * bound for draw, bound in zip(draws, bounds, strict=True)]
-        return unflatten_dict(dict(zip(shapes, arrays, strict=True)))
+    def initial_params(self, seed: jax.Array) -> Params:
+        return initial_params(self.network, self.heads, self.spaces, self.extent, seed)
 
     def view(self, params: Params) -> Params:
-        return {name: self._rows(name, params, None) for name in self.heads} if self.tabulated else params
+        """`params` may hold only some of the networks."""
+        return {
+            name: {"values": self._rows(name, own, None)} if self._is_tabulated(name) else own
+            for name, own in params.items()
+        }
 
     def functions(self, view: Params) -> dict[str, Callable[..., jax.Array]]:
         """For each network, a function from observations with any leading axes to outputs."""
-        if self.tabulated:
-            return {name: partial(_table_rows, view[name]) for name in self.heads}
-        return {name: partial(self._apply, name, view) for name in self.heads}
+        return {name: partial(self._call, name, view[name]) for name in self.heads if name in view}
 
-    def _apply(self, name: str, params: Params, observations: jax.Array) -> jax.Array:
+    def _is_tabulated(self, name: str) -> bool:
+        head = self.heads[name]
+        return self.tabulated and isinstance(head, Head) and not head.takes_action
+
+    def _call(self, name: str, view: Params, observations: Any = None, actions: Any = None) -> jax.Array:
+        head = self.heads[name]
+        if isinstance(head, Vector):
+            return view["values"]
+        if isinstance(head, Table):
+            table = (
+                view["values"]
+                if head.is_counter
+                else self._masked(view["values"], lambda allowed: allowed[:, None])
+            )
+            return table if observations is None else _look_up(table, observations)
+        if self._is_tabulated(name):
+            outputs = _look_up(view["values"], observations)
+        else:
+            leading, rows = self._inputs(observations, actions)
+            outputs = self._rows(name, view, rows).reshape(*leading, -1)
+        return self._masked(outputs, lambda allowed: allowed[observations]) if head.per_action else outputs
+
+    def _masked(self, outputs: jax.Array, align: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        """-inf for the actions that a state lacks. `align` matches `[state, output]` to `outputs`."""
+        if self.spaces.allowed is None:
+            return outputs
+        extra = outputs.shape[-1] - self.spaces.action.size
+        allowed = np.pad(self.spaces.allowed, ((0, 0), (0, extra)), constant_values=True)
+        return jnp.where(align(jnp.asarray(allowed)), outputs, -jnp.inf)
+
+    def _inputs(
+        self, observations: jax.Array, actions: jax.Array | None
+    ) -> tuple[tuple[int, ...], jax.Array]:
+        """The leading axes, and the inputs with those flattened into rows."""
         space = self.spaces.observation
         if isinstance(space, Box):
-            leading, rows = (
-                observations.shape[: observations.ndim - len(space.shape)],
-                observations.reshape(-1, space.size),
-            )
+            leading = observations.shape[: observations.ndim - len(space.shape)]
+            rows = self.normalizer(observations) if self.normalizer else observations.astype(jnp.float32)
+            rows = rows.reshape(-1, *((*space.shape, 1)[:3] if self.network.channels else (space.size,)))
         else:
             leading, rows = observations.shape, observations.ravel()
-        return self._rows(name, params, rows).reshape(*leading, -1)
+            rows = rows if actions is None else jax.nn.one_hot(rows, space.size)
+        return leading, rows if actions is None else jnp.concatenate(
+            [rows, actions.reshape(len(rows), -1)], 1
+        )
 
     def _rows(self, name: str, params: Params, rows: jax.Array | None) -> Any:
-        trunk = Trunk(self.network, self.heads[name], self.spaces)
-        return trunk.apply({"params": params[name]}, rows, self.extent)
+        head = self.heads[name]
+        assert isinstance(head, Head)
+        return Trunk(self.network, head, self.spaces).apply({"params": params}, rows, self.extent)
 
 
-def _table_rows(table: jax.Array, states: jax.Array) -> jax.Array:
+def _look_up(table: jax.Array, states: jax.Array) -> jax.Array:
     return table.at[states].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _stream(path: tuple[str, ...]) -> np.uint32:
-    return np.uint32(noise.Stream.PARAMETERS + zlib.crc32("/".join(path).encode()) // 2)
-
-
-def _places(padded: tuple[int, ...], true: tuple[Any, ...]) -> tuple[jax.Array, jax.Array]:
-    """For each entry of a padded array: its flat index in the true array, and whether it has one."""
-    place, inside = jnp.int32(0), jnp.bool_(True)
-    for index, size in zip(jnp.indices(padded, sparse=True), true, strict=True):
-        place, inside = place * size + index, inside & (index < size)
-    return place, inside

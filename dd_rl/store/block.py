@@ -38,7 +38,9 @@ def locked(root: Path, block: Block) -> BaseFileLock:
 class BlockWriter:
     """Holds the block's lock, and its new metrics until they are committed with a checkpoint."""
 
-    def __init__(self, root: Path, block: Block) -> None:
+    def __init__(self, root: Path, block: Block, lengths: Mapping[str, int]) -> None:
+        """`lengths` roughly foresees each dimension's, and only shapes the chunks."""
+        self._lengths = lengths
         self._root, self._block, self._folder = root, block, block.folder(root)
         self._pending: dict[tuple[str, ...], list[list[np.ndarray]]] = defaultdict(list)
         self._pending_bytes = 0
@@ -75,14 +77,8 @@ class BlockWriter:
         started, notes = time.time(), self.marker.notes
         for (dimension, *names), parts in self._pending.items():
             rows, columns, *values = map(np.concatenate, zip(*parts, strict=True))
-            series.write(
-                self._folder,
-                dimension,
-                len(self.marker.steps),
-                rows,
-                columns,
-                dict(zip(names, values, strict=True)),
-            )
+            shape = len(self.marker.steps), self._lengths[dimension]
+            series.write(self._folder, dimension, shape, rows, columns, dict(zip(names, values, strict=True)))
             notes.series |= dict.fromkeys(names, dimension)
         self._pending.clear()
         self._pending_bytes = 0

@@ -1,6 +1,6 @@
 """Training state in Orbax checkpoints. No other module uses Orbax.
 
-For each group, `params` holds the networks by name and `state` holds all else as one row of bytes
+For each group, `networks` holds the parameters by name and `state` holds all else as one row of bytes
 for each run. Orbax spends about 2 ms on every array, and a state has dozens.
 """
 
@@ -26,7 +26,7 @@ def _layout(tree: Any, leading_axes: int) -> list[str]:
 
 
 def save(path: Path, groups: Iterable[tuple[Any, Any]]) -> None:
-    """Save each group's (parameters, other state), whose arrays have the runs on their first axis."""
+    """Save each group's (networks, other state), whose arrays have the runs on their first axis."""
     params, state, layouts = {}, {}, []
     for index, (own_params, rest) in enumerate(groups):
         rows = [
@@ -34,7 +34,7 @@ def save(path: Path, groups: Iterable[tuple[Any, Any]]) -> None:
         ]
         params[f"group_{index}"], state[f"group_{index}"] = own_params, np.concatenate(rows, axis=1)
         layouts.append(_layout(rest, 1))
-    ocp.save_checkpointables(path, {"params": params, "state": state}, custom_metadata={"layouts": layouts})
+    ocp.save_checkpointables(path, {"networks": params, "state": state}, custom_metadata={"layouts": layouts})
 
 
 def restore(path: Path, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -56,13 +56,13 @@ def restore(path: Path, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
             part.copy().view(leaf.dtype).reshape(len(part), *leaf.shape)
             for part, leaf in zip(parts, leaves, strict=True)
         ]
-        groups.append((stored["params"][f"group_{index}"], jax.tree.unflatten(structure, arrays)))
+        groups.append((stored["networks"][f"group_{index}"], jax.tree.unflatten(structure, arrays)))
     return groups
 
 
-def restore_params(path: Path, group: int) -> Any:
+def restore_networks(path: Path, group: int) -> Any:
     with _reading(path):
-        return ocp.load(path, checkpointable_name="params")[f"group_{group}"]
+        return ocp.load(path, checkpointable_name="networks")[f"group_{group}"]
 
 
 @contextmanager

@@ -8,10 +8,32 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from dd_rl.errors import InputError
+from dd_rl.networks.shapes import Part
 from dd_rl.spaces import Spaces
 
 FORMAT_VERSION = 1
 FILE = "manifest.json"
+# Dimensions and variables of ours, whose names nothing else in the results may take.
+RESERVED_NAMES = frozenset(
+    [
+        "agent",
+        "env",
+        "variant",
+        "seed",
+        "step",
+        "episode",
+        "return",
+        "length",
+        "total_steps",
+        "parameters",
+        "finished",
+        "diverged",
+        "mean_value",
+        "exact_return",
+        "eval_return",
+        "true_value",
+    ]
+)
 
 
 class Group(BaseModel):
@@ -40,7 +62,7 @@ class Cell(BaseModel):
     """Enough to rebuild the networks of the runs that differ only in seed, without the user's code."""
 
     network: dict[str, Any]
-    heads: dict[str, dict[str, Any]]
+    heads: dict[str, Part]
     spaces: Spaces
     parameters: int
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
@@ -10,43 +11,59 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from dd_rl.errors import InputError
 
 FOLDER = "metrics.zarr"
-_CHUNK_ROWS, _CHUNK_COLUMNS = 512, 512
+_CHUNK_VALUES, _CHUNK_COLUMNS = 1 << 18, 512
 
 
 def write(
     folder: Path,
     dimension: str,
-    row_count: int,
+    shape: tuple[int, int],
     rows: np.ndarray,
     columns: np.ndarray,
     values: Mapping[str, np.ndarray],
 ) -> None:
-    """Set `values[name][i]` at (`rows[i]`, `columns[i]`), rewriting each chunk that they touch once."""
+    """Set `values[name][i]` at (`rows[i]`, `columns[i]`), rewriting each chunk that they touch once.
+
+    `shape` is the expected one. An array grows longer as it needs.
+    """
     group = zarr.open_group(folder / FOLDER, mode="a", zarr_format=3)
-    length = int(columns.max()) + 1
-    chunk = rows // _CHUNK_ROWS * (length // _CHUNK_COLUMNS + 1) + columns // _CHUNK_COLUMNS
-    order = np.argsort(chunk, kind="stable")
-    pieces = np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1)
+    length, pieces = int(columns.max()) + 1, {}
     for name, series in values.items():
         if name not in group:
+            width = min(shape[1], _CHUNK_COLUMNS)
             group.create_array(
                 name,
-                shape=(row_count, length),
-                chunks=(min(row_count, _CHUNK_ROWS), _CHUNK_COLUMNS),
+                shape=(shape[0], length),
+                chunks=(min(shape[0], _CHUNK_VALUES // width), width),
                 dtype="float32",
                 fill_value=np.nan,
                 compressors=(ZstdCodec(level=1), Crc32cCodec()),
                 dimension_names=("row", dimension),
             )
-        # Writing even the chunks that hold only NaN lets a reader tell them from lost ones.
-        array = zarr.open_array(folder / FOLDER / name, mode="r+").with_config({"write_empty_chunks": True})
+        array = zarr.open_array(folder / FOLDER / name, mode="r+")
         if array.shape[1] < length:
-            array.resize((row_count, length))
-        for piece in pieces:
-            index = rows[piece[0]] // _CHUNK_ROWS, columns[piece[0]] // _CHUNK_COLUMNS
+            array.resize((shape[0], length))
+        height, width = array.chunks
+        if array.chunks not in pieces:
+            pieces[array.chunks] = _by_chunk(rows, columns, height, width)
+        for index, piece, inside in pieces[array.chunks]:
             content = np.array(array.blocks[index])
-            content[rows[piece] % _CHUNK_ROWS, columns[piece] % _CHUNK_COLUMNS] = series[piece]
+            content[inside] = series[piece]
             array.blocks[index] = content
+
+
+def _by_chunk(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> list[tuple[Any, ...]]:
+    """For each chunk with entries: its index, which entries those are, and their places in it."""
+    chunk = rows // height * (columns.max() // width + 1) + columns // width
+    order = np.argsort(chunk, kind="stable")
+    return [
+        (
+            (rows[piece[0]] // height, columns[piece[0]] // width),
+            piece,
+            (rows[piece] % height, columns[piece] % width),
+        )
+        for piece in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1)
+    ]
 
 
 def read(folder: Path, name: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,14 +1,18 @@
 """Turning `[agent]` and `[env]` tables into the objects that their names pick."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from dd_rl import agents, envs
 from dd_rl.agents import Agent
-from dd_rl.envs import Environment, Gymnax
+from dd_rl.envs import DMControl, Environment, Gymnax
+from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import InputError, suggestion
 from dd_rl.plugins import import_class
-from dd_rl.settings import mistake, spelled
+from dd_rl.probes import Probe
+from dd_rl.settings import Named, mistake, spelled
+
+T = TypeVar("T", bound=Named)
 
 
 def _split_name(table: Mapping[str, Any], example: str) -> tuple[Any, dict[str, Any]]:
@@ -25,16 +29,27 @@ def agent_from(entry: Any) -> Agent:
     if not isinstance(entry, Mapping):
         raise ValueError(f'should be a table, such as [agent] with name = "dqn", not {entry!r:.60}')
     name, settings = _split_name(entry, "dqn")
-    if known := spelled(name, agents.BUILT_IN):
-        return agents.BUILT_IN[known].model_validate(settings)
+    return _class_named(name, Agent, agents.BUILT_IN).model_validate(settings)  # type: ignore[type-abstract]
+
+
+def probe_from(entry: Any) -> Probe:
+    if isinstance(entry, Probe):
+        return entry
+    name, settings = _split_name(entry, "module:Class") if isinstance(entry, Mapping) else (entry, {})
+    return _class_named(name, Probe, {}).model_validate(settings)  # type: ignore[type-abstract]
+
+
+def _class_named(name: Any, base: type[T], built_in: Mapping[str, type[T]]) -> type[T]:
+    if known := spelled(name, built_in):
+        return built_in[known]
     if not isinstance(name, type) and ":" not in str(name):
-        raise mistake("name", f"{name!r} is unknown; {suggestion(str(name), agents.BUILT_IN)}")
+        raise mistake("name", f"{name!r} is unknown; {suggestion(str(name), [*built_in, 'module:Class'])}")
     cls = name if isinstance(name, type) else import_class(name)
-    if not issubclass(cls, Agent):
-        raise mistake("name", f"{name!r} is not a subclass of dd_rl.Agent")
+    if not issubclass(cls, base):
+        raise mistake("name", f"{name!r} is not a subclass of dd_rl.{base.__name__}")
     if cls.__abstractmethods__:
         raise InputError(f"{cls.__name__} lacks the methods {', '.join(sorted(cls.__abstractmethods__))}")
-    return cls.model_validate(settings)
+    return cls
 
 
 def env_from(entry: Any) -> Environment:
@@ -49,4 +64,6 @@ def env_from(entry: Any) -> Environment:
         return envs.BUILT_IN[known].model_validate(settings)
     if isinstance(name, type) and issubclass(name, Environment):
         return name.model_validate(settings)
+    if spelled(name, TASKS):
+        return DMControl.model_validate({**settings, "name": name})
     return Gymnax.model_validate({**settings, "name": name})

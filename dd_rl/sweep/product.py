@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -14,17 +13,20 @@ from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError, suggestion
-from dd_rl.networks import Head, Network
-from dd_rl.networks.shapes import architecture_label, parameter_count
+from dd_rl.networks import Network
+from dd_rl.networks.shapes import architecture_label
 from dd_rl.optimizers import Optimizer
+from dd_rl.plugins import users_code
 from dd_rl.settings import Named, explain, spelled, squash
+from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import assigned
 
 if TYPE_CHECKING:
     from dd_rl.sweep.schema import Sweep
 
-MAX_STRIDE = 10_000_000
+MAX_ROWS = 10_000_000  # collected, or learned from, in one iteration
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "agent": agent_from,
     "env": env_from,
@@ -32,46 +34,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "optimizer": Optimizer.model_validate,
 }
 # An axis may not take the name of another dimension, or of a variable.
-_TAKEN = {
-    "agent",
-    "env",
-    "variant",
-    "seed",
-    "step",
-    "episode",
-    "lag",
-    "entropy",
-    "loss",
-    "parameters",
-    "diverged",
-}
-
-
-@dataclass(frozen=True)
-class Setup:
-    """Everything about a run but its seed."""
-
-    agent: Agent
-    env: Environment
-    network: Network
-    optimizer: Optimizer
-
-    def heads(self) -> dict[str, Head]:
-        return self.agent.heads(self.env.spaces())
-
-    def parameters(self) -> int:
-        return parameter_count(self.network, self.heads(), self.env.spaces())
-
-    def numbers(self) -> dict[str, dict[str, float]]:
-        """The batched settings, by table."""
-        return {table: getattr(self, table).numbers() for table in _BUILDERS}
-
-    def with_numbers(self, numbers: Mapping[str, Mapping[str, Any]]) -> Setup:
-        return Setup(**{table: getattr(self, table).with_numbers(numbers[table]) for table in _BUILDERS})
-
-    def structure(self) -> tuple[Any, ...]:
-        """Equal for setups that one program serves, if it pads their networks."""
-        return self.agent.structure(), self.env.structure(), self.optimizer.structure(), self.network.family()
+_TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
 
 
 def checked_key(key: str) -> str:
@@ -129,7 +92,10 @@ def _setup(
     """Apply, from weakest to strongest: the sweep's tables, the agent's own, then `changes`."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
     for table in ("network", "optimizer"):
-        tables[table] = {**getattr(sweep, table).given(), **(tables["agent"].pop(table, None) or {})}
+        own, shared = tables["agent"].pop(table, None) or {}, getattr(sweep, table).given()
+        if not agent.is_neural and (own or any(key.startswith(f"{table}.") for key in changes)):
+            raise InputError(f"{table}: {agent.kind()} is tabular, and has none; give it a sweep of its own")
+        tables[table] = {**agent.table_defaults.get(table, {}), **(shared if agent.is_neural else {}), **own}
     for key, value in changes.items():
         tables = assigned(tables, key, value)
     parts = {}
@@ -142,24 +108,29 @@ def _setup(
             except ValidationError as error:
                 raise explain(error, table) from None
         parts[table] = built[identity]
-    setup = Setup(**parts)
-    _check(setup)
+    agent, env = parts["agent"], parts["env"]
+    spaces = env.spaces()
+    if not agent.can_act(spaces):
+        able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
+        raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
+    most_steps = sweep.steps or (sweep.episodes or 0) * env.time_limit()
+    network = parts["network"].fitted(spaces.observation)
+    setup = Setup(agent, env, network, parts["optimizer"], tuple(sweep.probes), sweep.evaluate, most_steps)
+    with users_code(f"setting up {agent.kind()}"):
+        experience, heads = setup.experience, setup.heads()
+    if max(experience.stride, experience.updates * experience.batch_rows) > MAX_ROWS:
+        raise InputError(
+            f"agent: a rollout, and the updates after it, may each have at most {MAX_ROWS:,} rows"
+        )
+    if network.channels and any(getattr(head, "takes_action", False) for head in heads.values()):
+        raise InputError(
+            f"network.channels: the critics of {agent.kind()} take no convolutions; set it to []"
+        )
     return setup
 
 
-def _check(setup: Setup) -> None:
-    spaces = setup.env.spaces()
-    if not setup.agent.can_act(spaces):
-        able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces)) or "none"
-        raise InputError(
-            f"agent.name: {setup.agent.kind()} cannot act in {setup.env.kind()}; agents that can: {able}"
-        )
-    if setup.agent.experience().stride > MAX_STRIDE:
-        raise InputError(f"agent.num_envs: times rollout_steps, it may be at most {MAX_STRIDE:,}")
-
-
 def _label(name: str, value: Any) -> Any:
-    if name == "hidden":
+    if name in ("hidden", "channels"):
         return architecture_label(value)
     if isinstance(value, list):
         return "/".join(map(str, value))

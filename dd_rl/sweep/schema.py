@@ -27,8 +27,10 @@ from dd_rl.errors import InputError
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from, source_digests
+from dd_rl.probes import Probe
 from dd_rl.settings import (
     Count,
+    Flag,
     Label,
     NonNegative,
     Settings,
@@ -40,8 +42,9 @@ from dd_rl.settings import (
     whole_number,
 )
 from dd_rl.sweep import file
-from dd_rl.sweep.entries import agent_from, env_from
-from dd_rl.sweep.product import Setup, checked_key, expand
+from dd_rl.sweep.entries import agent_from, env_from, probe_from
+from dd_rl.sweep.product import checked_key, expand
+from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import dotted
 
 MAX_RUNS, MAX_SETUPS = 1_000_000, 50_000
@@ -112,6 +115,8 @@ class Sweep(Settings):
     episodes: Count | None = None
     steps: Count | None = None
     probe_every: Count = 1000
+    probes: Sequence[Annotated[Probe, PlainValidator(probe_from)]] = ()
+    evaluate: Flag = False
     checkpoint_seconds: NonNegative = 30.0
     precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
     network: Network = Network()
@@ -160,7 +165,7 @@ class Sweep(Settings):
                 f"{MAX_SETUPS:,} settings and {MAX_RUNS:,} runs; split the sweep"
             )
         self._axes, self._setups = expand(self)
-        classes = {part.source() for setup in self._setups for part in (setup.agent, setup.env)}
+        classes = {part.source() for setup in self._setups for part in (setup.agent, setup.env, *self.probes)}
         self._sources = dict(sorted(item for cls in classes for item in source_digests(cls).items()))
         return self
 

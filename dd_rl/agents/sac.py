@@ -1,0 +1,85 @@
+"""Soft actor-critic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from dd_rl.agents.base import BatchSize, Functions, Networks, Target
+from dd_rl.agents.families import ReplayAgent
+from dd_rl.agents.returns import td_target
+from dd_rl.deferred import jax, jnp, optax
+from dd_rl.distributions import Gaussian, SquashedGaussian
+from dd_rl.experience import Transition
+from dd_rl.networks import Head, Vector
+from dd_rl.settings import Count, Positive, Real
+from dd_rl.spaces import Spaces
+
+_CRITICS = ("critic_1", "critic_2")
+_LOG_STD_RANGE = (-20, 2)
+
+
+class SAC(ReplayAgent):
+    """Soft actor-critic, with twin critics and a learned temperature. One update steps all of them."""
+
+    learning_rate: Positive = 3e-4
+    batch_size: BatchSize = 256
+    buffer_size: Count = 1_000_000
+    update_every: BatchSize = 1
+    tau: Annotated[Positive, Field(le=1)] = 0.005
+    initial_temperature: Positive = 1.0
+    target_entropy: Real = -0.5  # for each dimension of the action
+
+    table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {"network": {"hidden": (256, 256)}}
+
+    @classmethod
+    def can_act(cls, spaces: Spaces) -> bool:
+        return spaces.continuous
+
+    def heads(self, spaces: Spaces) -> dict[str, Head | Vector]:
+        critics = dict.fromkeys(_CRITICS, Head(1, takes_action=True))
+        return {"actor": Head(2 * spaces.action.size), **critics, "log_temperature": Vector(1)}
+
+    def target(self) -> Target:
+        return Target(_CRITICS, rate=self.tau)
+
+    def loss_draws(self, spaces: Spaces) -> int:
+        return 2 * spaces.action.size
+
+    def final_policy(self, online: Functions, observation: jax.Array) -> SquashedGaussian:
+        mean, log_std = jnp.split(online["actor"](observation), 2, axis=-1)
+        return SquashedGaussian(Gaussian(mean, log_std.clip(*_LOG_STD_RANGE)))
+
+    def policy(self, online: Functions, observation: jax.Array, step: jax.Array) -> SquashedGaussian:
+        return SquashedGaussian(
+            self.final_policy(online, observation).inner, uniform=step < self.warmup_steps
+        )
+
+    def value(self, online: Functions, observation: jax.Array) -> jax.Array:
+        return _least_q(online, observation, jnp.tanh(self.final_policy(online, observation).inner.mean))
+
+    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+        online, fixed, target = networks
+        temperature = self.initial_temperature * jnp.exp(fixed["log_temperature"]()[0])
+
+        def soft_value(actor: Functions, critics: Functions, observation: jax.Array, noise: jax.Array) -> Any:
+            action, log_probability = self.final_policy(actor, observation).sample_with_log_probability(noise)
+            return _least_q(critics, observation, action) - temperature * log_probability, log_probability
+
+        noise, next_noise = jnp.split(batch.noise, 2, axis=-1)
+        q_target = td_target(
+            batch, soft_value(fixed, target, batch.next_observation, next_noise)[0], self.gamma
+        )
+        critic_loss = sum(
+            optax.l2_loss(online[name](batch.observation, batch.action)[..., 0], q_target)
+            for name in _CRITICS
+        )
+        value, log_probability = soft_value(online, fixed, batch.observation, noise)
+        excess_entropy = jax.lax.stop_gradient(-log_probability - self.target_entropy * noise.shape[-1])
+        return (critic_loss - value + online["log_temperature"]()[0] * excess_entropy).mean()
+
+
+def _least_q(critics: Functions, observation: jax.Array, action: jax.Array) -> jax.Array:
+    return jnp.minimum(*(critics[name](observation, action)[..., 0] for name in _CRITICS))

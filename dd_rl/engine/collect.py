@@ -1,0 +1,91 @@
+"""Collecting one rollout, and keeping the tally of its episodes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dd_rl import noise
+from dd_rl.agents.base import Functions
+from dd_rl.engine.lanes import Lanes, select
+from dd_rl.engine.run import Actor, Budget, Progress, Run
+from dd_rl.experience import Transition
+from dd_rl.noise import Stream, Words
+
+
+def collecting_words(run: Run) -> dict[Stream, int]:
+    stride = run.experience.stride
+    return {
+        Stream.ENVIRONMENT: stride * run.env.words,
+        Stream.ACTION: stride * run.env.spaces().action_draws,
+        Stream.NEXT_ACTION: stride * run.experience.looks_ahead,
+    }
+
+
+def collect(
+    run: Run, online: Functions, budget: Budget, start: jax.Array, words: Words, actor: Actor
+) -> tuple[Actor, Transition, jax.Array]:
+    """The rollout from step `start`, and the sums of the episodes that ended: `[step, env, column]`.
+
+    A run moves only if its own step count is the clock's. So a finished run stays frozen beside its
+    neighbours, and one that is ahead of them waits.
+    """
+    length, envs = run.experience.rollout_steps, run.experience.num_envs
+    finished_at_start = actor.progress.finished(budget)
+
+    def step(actor: Actor, inputs: tuple[jax.Array, Words]) -> tuple[Actor, Any]:
+        now, words = inputs
+        policy = run.agent.policy(online, actor.observation, now)
+        action = policy.sample(noise.uniform(words[Stream.ACTION]))
+        if actor.planned is not None:
+            action = jnp.where(actor.planned < 0, action, actor.planned)
+        outcome, *onward = Lanes(envs).map(run.env.step, actor.env_state, action, words[Stream.ENVIRONMENT])
+        transition = Transition(
+            actor.observation,
+            action,
+            outcome.reward,
+            outcome.observation,
+            outcome.terminated,
+            outcome.truncated,
+        )
+        over, planned = outcome.terminated | outcome.truncated, None
+        if actor.planned is not None:
+            next_policy = run.agent.policy(online, outcome.observation, now + envs)
+            transition = transition._replace(
+                next_action=next_policy.sample(noise.uniform(words[Stream.NEXT_ACTION]))
+            )
+            planned = jnp.where(over, -1, transition.next_action)
+        statistics = run.statistics(online, actor.observation, action).values()
+        terms = jnp.stack([outcome.reward, jnp.ones(envs), policy.entropy(), *statistics], -1)
+
+        progress = actor.progress
+        finished = progress.finished(budget) if run.experience.stepwise else finished_at_start
+        due, finite = (progress.steps == now) & ~finished, jnp.isfinite(terms).all()
+        live = due & finite
+        ended = live & over[:, None]
+        sums = actor.episode + jnp.where(live, terms, 0)
+        episodes = jnp.where(ended, sums, 0)
+        interval = jnp.concatenate([episodes[:, :1], terms[:, 1:], ended], axis=-1).sum(0)
+        onward = select(live, [*onward, planned], [actor.env_state, actor.observation, actor.planned])
+        actor = Actor._make(
+            [
+                *onward,
+                run.experience.remember(actor.memory, transition, now, live),
+                Progress(
+                    progress.steps + live * envs,
+                    progress.episodes + ended.sum(),
+                    progress.diverged | (due & ~finite),
+                ),
+                jnp.where(ended, 0, sums),
+                select(live, actor.interval.plus(interval), actor.interval),
+            ]
+        )
+        return actor, (transition, episodes)
+
+    step_words = {
+        stream: words[stream].reshape(length, envs, -1)
+        for stream, count in collecting_words(run).items()
+        if count
+    }
+    actor, (rollout, episodes) = jax.lax.scan(step, actor, (start + envs * jnp.arange(length), step_words))
+    return actor, rollout, episodes

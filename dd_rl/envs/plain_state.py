@@ -1,0 +1,25 @@
+"""Other libraries' states as plain arrays of fixed types, which a loop can carry and a checkpoint can hold."""
+
+from typing import Any
+
+from dd_rl.deferred import jax, jnp
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def to_plain(state: Any, like: Any) -> list[Any]:
+    """`like` gives the shapes and types of the library's state."""
+    return [
+        jax.random.key_data(leaf) if _is_key(own) else jnp.asarray(leaf, own.dtype).reshape(own.shape)
+        for leaf, own in zip(jax.tree.leaves(state), jax.tree.leaves(like), strict=True)
+    ]
+
+
+def from_plain(leaves: list[Any], like: Any) -> Any:
+    own_leaves, structure = jax.tree.flatten(like)
+    pairs = zip(leaves, own_leaves, strict=True)
+    return jax.tree.unflatten(
+        structure, [jax.random.wrap_key_data(leaf) if _is_key(own) else leaf for leaf, own in pairs]
+    )

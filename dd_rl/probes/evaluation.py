@@ -1,0 +1,49 @@
+"""The greedy policy's return and true value, by playing it, where they cannot be solved for."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dd_rl import noise
+from dd_rl.probes.base import Snapshot
+from dd_rl.probes.held_out import HeldOut
+
+EPISODES = 16
+_NEGLIGIBLE_DISCOUNT = 1e-3
+_MAX_HORIZON = 100_000
+
+
+def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax.Array]:
+    """Both come from one batch of environments, each of which plays exactly one episode.
+
+    The first `EPISODES` start afresh, and end at the time limit. The rest start from the held-out
+    states and ignore the limit, as the agents' targets do, until the discount is negligible.
+    """
+    env, gamma, spaces = run.env, run.agent.gamma, run.env.spaces()
+    fresh = jnp.arange(EPISODES + len(held_out.observations)) < EPISODES
+    count, draws = len(fresh), env.words + spaces.action_draws
+    # Without discounting, only the time limit keeps a value finite.
+    horizon = jnp.minimum(jnp.log(_NEGLIGIBLE_DISCOUNT) / jnp.log(gamma), _MAX_HORIZON)
+    horizon = jnp.where(gamma < 1, horizon, env.time_limit())
+
+    def words(time: jax.Array | int) -> jax.Array:
+        slots = jnp.uint32(time) * (count * draws) + jnp.arange(count * draws, dtype=jnp.uint32)
+        return noise.hashed(seed, noise.Stream.EVALUATION, run.step, slots)[0].reshape(count, draws)
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        time, states, observations, going, total = carry
+        env_words, action_words = jnp.split(words(time + 1), [env.words], axis=1)
+        action = (
+            run.agent.final_policy(run.networks, observations).greedy().sample(noise.uniform(action_words))
+        )
+        outcome = jax.vmap(env.move)(states, action, env_words)
+        total += jnp.where(going, jnp.where(fresh, 1, gamma**time) * outcome.reward, 0)
+        over = jnp.where(fresh, outcome.truncated | (time + 1 >= env.time_limit()), time + 1 >= horizon)
+        return time + 1, outcome.state, outcome.observation, going & ~outcome.terminated & ~over, total
+
+    starts = HeldOut(*jax.vmap(env.reset)(words(0)[:EPISODES, : env.words]))
+    both = jax.tree.map(lambda new, kept: jnp.concatenate([new, kept]), starts, held_out)
+    first = (jnp.int32(0), *both, jnp.ones(count, bool), jnp.zeros(count))
+    total = jax.lax.while_loop(lambda carry: carry[3].any(), step, first)[-1]
+    return {"eval_return": total[:EPISODES].mean(), "true_value": total[EPISODES:].mean()}
