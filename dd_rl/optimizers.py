@@ -9,6 +9,8 @@ from dd_rl.settings import NonNegative, Positive, Settings, one_of
 
 
 class Optimizer(Settings):
+    """adam, adamw, sgd or rmsprop. The learning rate belongs to the agent."""
+
     name: Annotated[str, one_of("adam", "adamw", "sgd", "rmsprop")] = "adam"
     weight_decay: NonNegative | None = None
     max_grad_norm: Positive | None = None

@@ -157,14 +157,6 @@ class Named(Settings):
     def resolved(self) -> dict[str, Any]:
         return {"name": self.kind(), **super().resolved()}
 
-    def defaults(self) -> dict[str, Any]:
-        """Each setting that a sweep file can give, with its default."""
-        return {
-            name: field.default
-            for name, field in type(self).model_fields.items()
-            if name not in ("name", "label")
-        }
-
     def source(self) -> type:
         """The class whose code decides how this behaves."""
         return type(self)

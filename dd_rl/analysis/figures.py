@@ -1,9 +1,8 @@
-"""Learning curves, with 95% intervals over seeds."""
+"""Curves against time, with 95% intervals over seeds."""
 
-import itertools
 import math
-import re
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -14,93 +13,107 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from dd_rl.analysis.statistics import mean_interval, series_of, time_axis, windowed
-from dd_rl.analysis.style import STYLE, colours
+from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.statistics import mean_interval, series_of, windowed
+from dd_rl.analysis.style import STYLE, axis_label, colours, display_name
 
-MAX_FIGURES = 12
-_POINTS, _MAX_COLUMNS = 100, 4
-_LABELS = {
-    "entropy": "Policy entropy (nats)",
-    "softmax_entropy": "Entropy of softmax(Q / τ) (nats)",
-    "return": "Return",
-}
-_AGENTS = {"a2c": "A2C", "dqn": "DQN", "double_dqn": "Double DQN"}
+_POINTS, _MOST_POINTS = 100, 500
 
 
-def _varying(results: xarray.Dataset) -> list[str]:
-    return [str(each) for each in results.diverged.dims if each != "seed" and results.sizes[each] > 1]
+@dataclass(frozen=True)
+class Row:
+    """One row of panels. A second series is dashed."""
 
-
-def _roles(results: xarray.Dataset) -> tuple[str, str | None]:
-    """The axes shown by colour and by column. Capacity gets the colours if it varies."""
-    varying = _varying(results)
-    candidates = [each for each in varying if each != "env"]
-    colour = "hidden" if "hidden" in varying else (candidates or ["agent"])[-1]
-    columns = [each for each in varying if each != colour and results.sizes[each] <= _MAX_COLUMNS]
-    return colour, next(iter(columns), None)
-
-
-def _name(dimension: str, label: Any) -> str:
-    if dimension == "agent":
-        return _AGENTS.get(str(label), str(label))
-    if dimension == "hidden":
-        return str(label).replace("x", "×")
-    return str(label)
+    label: str
+    series: Sequence[xarray.DataArray]
 
 
 def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figure:
-    """Entropy and return against time. At most two axes besides `seed` may vary: select from the rest.
+    """Entropy and return. At most two axes besides `seed` may vary: select from the rest.
 
     Each run is first averaged over windows of `window` points; by default, a hundredth of the run.
     """
+
+    def rows(panel: xarray.Dataset) -> list[Row]:
+        # An ε-greedy policy's entropy only follows ε, so value agents show their softmax's.
+        has_softmax = panel.final_softmax_entropy.notnull().any(
+            [each for each in panel.diverged.dims if each != "agent"]
+        )
+        quantities = "softmax_entropy" if has_softmax.all() else "entropy", "return"
+        return [Row(axis_label(each), [series_of(panel, each)]) for each in quantities]
+
+    return _figure(results, rows, window, by_capacity=True)
+
+
+def overestimation(results: xarray.Dataset, window: int | None = None) -> Figure:
+    """Estimated beside true value, their gap, and the greedy return. It needs `evaluate = true`."""
+
+    def rows(panel: xarray.Dataset) -> list[Row]:
+        return [
+            Row("Estimated (solid) and\ntrue (dashed) value", [panel.mean_value, panel.true_value]),
+            Row("Estimated − true value", [panel.mean_value - panel.true_value]),
+            Row("Return of the greedy policy", [panel.eval_return]),
+        ]
+
+    return _figure(results, rows, window, by_capacity=False)
+
+
+def curves(results: xarray.Dataset, variable: str, window: int | None = None) -> Figure:
+    """Any one variable that has an `episode` or a `step` dimension."""
+    label = axis_label(variable.removeprefix("episode_"))
+    return _figure(results, lambda panel: [Row(label, [panel[variable]])], window, by_capacity=False)
+
+
+def _figure(
+    results: xarray.Dataset,
+    rows_of: Callable[[xarray.Dataset], list[Row]],
+    window: int | None,
+    by_capacity: bool,
+) -> Figure:
     if "agent" not in results.dims:
         results = results.expand_dims("agent")
-    colour, column = _roles(results)
-    if others := [each for each in _varying(results) if each not in (colour, column)]:
+    colour, column, others = Layout.of(results, by_capacity)
+    if others:
         raise ValueError(f"select one value of {', '.join(others)} first, with results.sel(...)")
-    time = time_axis(results)
-    window = window or math.ceil(results.sizes[time] / _POINTS)
     panels = (
         [results.isel({column: [index]}) for index in range(results.sizes[column])] if column else [results]
     )
-    palette = colours(results, colour)
+    columns = [rows_of(panel) for panel in panels]
+    time = results[columns[0][0].series[0].dims[-1]]
+    # Many seeds need less smoothing.
+    window = window or math.ceil(time.size / np.clip(results.sizes["seed"], _POINTS, _MOST_POINTS))
+    palette, height = colours(results, colour), len(columns[0])
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(max(6.0, 3.4 * len(panels)), 6.0), layout="constrained")
+        figure = Figure(figsize=(max(6.0, 3.4 * len(panels)), 1.8 + 2.1 * height), layout="constrained")
         grid = figure.subplots(
-            2, len(panels), sharex=True, sharey=False if column == "env" else "row", squeeze=False
+            height, len(panels), sharex=True, sharey=False if column == "env" else "row", squeeze=False
         )
-        for panel, (top, bottom) in zip(panels, grid.T, strict=True):
-            # An ε-greedy policy's entropy only follows ε, so value agents show their softmax's.
-            by_softmax = bool(
-                panel.final_softmax_entropy.notnull()
-                .any([each for each in panel.diverged.dims if each != "agent"])
-                .all()
-            )
-            for axes, quantity in ((top, "softmax_entropy" if by_softmax else "entropy"), (bottom, "return")):
-                _draw(axes, windowed(series_of(panel, quantity), window), colour, palette)
-                axes.set_ylabel(_LABELS[quantity])
+        for panel, rows, stack in zip(panels, columns, grid.T, strict=True):
+            for row, axes in zip(rows, stack, strict=True):
+                for series, line in zip(row.series, ("-", "--"), strict=False):
+                    _draw(axes, windowed(series, window), colour, palette, line)
+                axes.set_ylabel(row.label)
                 axes.tick_params(labelleft=True)
-            top.set_title(_title(panel, colour))
-            bottom.set_xlabel("Episode" if time == "episode" else "Environment step")
-        for top in grid[0]:
-            top.set_ylim(bottom=max(0, top.get_ylim()[0]) if top.dataLim.y1 > 0 else None)
-        grid[0, 0].set_xlim(0, results[time].values[-1])
-        grid[0, 0].xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        if results[time].values[-1] >= 10_000:
-            grid[0, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        handles = [Line2D([], [], color=each, linewidth=2.5) for each in palette.values()]
-        names = [_name(colour, label) for label in results[colour].values[list(palette)]]
-        title = {"hidden": "Hidden layers", "agent": None}.get(colour, colour)
-        figure.legend(
-            handles, names, title=title, loc="outside upper center", ncols=min(len(names), 2 + len(panels))
-        )
-        figure.supxlabel(_caption(results, time, window), fontsize=8, color="#555555")
+            stack[0].set_title(_title(panel))
+            stack[-1].set_xlabel("Episode" if time.name == "episode" else "Environment step")
+        _time_ticks(grid[0, 0], time.values[-1])
+        if len(palette) > 1:
+            handles = [Line2D([], [], color=each, linewidth=2.5) for each in palette.values()]
+            names = [display_name(colour, label) for label in results[colour].values[list(palette)]]
+            title = {"hidden": "Hidden layers", "agent": None}.get(colour, colour)
+            figure.legend(
+                handles,
+                names,
+                title=title,
+                loc="outside upper center",
+                ncols=min(len(names), 2 + len(panels)),
+            )
+        figure.supxlabel(_caption(results, str(time.name), window), fontsize=8, color="#555555")
     return figure
 
 
-def _draw(axes: Axes, series: xarray.DataArray, colour: str, palette: dict[int, Any]) -> None:
-    time = series.dims[-1]
-    interval = mean_interval(series)
+def _draw(axes: Axes, series: xarray.DataArray, colour: str, palette: dict[int, Any], line: str) -> None:
+    time, interval = series.dims[-1], mean_interval(series)
     for index, each in palette.items():
         mean, low, high = (
             interval[name].isel({colour: index}).values.ravel() for name in ("mean", "low", "high")
@@ -108,18 +121,24 @@ def _draw(axes: Axes, series: xarray.DataArray, colour: str, palette: dict[int, 
         known = ~np.isnan(mean)
         points = series[time].values[known]
         axes.fill_between(points, low[known], high[known], color=each, alpha=0.14, linewidth=0)
-        axes.plot(points, mean[known], color=each, marker="o" if known.sum() < 3 else None)
+        axes.plot(points, mean[known], color=each, linestyle=line, marker="o" if known.sum() < 3 else None)
 
 
-def _title(panel: xarray.Dataset, colour: str) -> str:
-    fixed = {
-        str(name): coordinate.item()
-        for name, coordinate in panel.coords.items()
-        if coordinate.size == 1 and name not in (colour, "seed", "step", "episode")
-    }
+def _time_ticks(axes: Axes, end: int) -> None:
+    axes.set_xlim(0, end)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    if end >= 10_000:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _title(panel: xarray.Dataset) -> str:
+    """The labels that the whole panel shares."""
     parts = [
-        _name(name, label) if name in ("agent", "env", "variant", "hidden") else f"{name} = {label}"
-        for name, label in fixed.items()
+        display_name(str(name), label.item())
+        if name in ("agent", "env", "variant")
+        else f"{name} = {display_name(str(name), label.item())}"
+        for name, label in panel.coords.items()
+        if label.size == 1 and name not in ("seed", "step", "episode")
     ]
     return "\n".join(", ".join(parts[start : start + 2]) for start in range(0, len(parts), 2))
 
@@ -133,25 +152,3 @@ def _caption(results: xarray.Dataset, time: str, window: int) -> str:
         text += f".\n{diverged:,} of {results.diverged.size:,} runs diverged; "
         text += "a curve stops where its first seed does"
     return f"{text}."
-
-
-def save_figures(results: xarray.Dataset, folder: Path) -> tuple[list[Path], int]:
-    """Write the learning curves as PNG and PDF: one figure for each value of any further axes.
-
-    Returns the PNG files, and how many figures past `MAX_FIGURES` were left out.
-    """
-    folder.mkdir(exist_ok=True)
-    others = [each for each in _varying(results) if each not in _roles(results)]
-    places = itertools.product(*(range(results.sizes[each]) for each in others))
-    written: list[Path] = []
-    for number, place in enumerate(itertools.islice(places, MAX_FIGURES), 1):
-        part = results.isel(dict(zip(others, place, strict=True)))
-        labels = re.sub(r"[^\w.+-]+", "_", "-".join(str(part[each].item()) for each in others))[:80]
-        name = f"learning_curves-{number}-{labels}" if others else "learning_curves"
-        figure = learning_curves(part)
-        with matplotlib.rc_context(STYLE):
-            figure.savefig(folder / f"{name}.png", dpi=200)
-            figure.set_layout_engine("none")  # it is laid out, and doing so again is half the cost
-            figure.savefig(folder / f"{name}.pdf")
-        written.append(folder / f"{name}.png")
-    return written, math.prod(results.sizes[each] for each in others) - len(written)

@@ -49,7 +49,7 @@ def series_of(results: xarray.Dataset, quantity: str) -> xarray.DataArray:
 def summary(results: xarray.Dataset) -> xarray.Dataset:
     """For each run: its mean return and entropies over the last tenth of the budget, and its exact return.
 
-    They are NaN for a run that has diverged or is unfinished.
+    If it was evaluated, its last estimated and true values too. All are NaN for a run that has diverged or is unfinished.
     """
     time = time_axis(results)
     last = {time: slice(-math.ceil(_LAST_SHARE * results.sizes[time]), None)}
@@ -57,4 +57,6 @@ def summary(results: xarray.Dataset) -> xarray.Dataset:
     for quantity in ("return", "entropy", "softmax_entropy"):
         tail = series_of(results, quantity).isel(last)
         columns[quantity] = windowed(tail, tail.sizes[time]).squeeze(time, drop=True)
+    if "true_value" in results:
+        columns |= {"value": results.final_mean_value, "true_value": results.final_true_value}
     return xarray.Dataset({**columns, "exact_return": results.final_exact_return}).where(results.finished)

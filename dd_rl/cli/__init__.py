@@ -82,9 +82,7 @@ def run(
     for figure in figures:
         typer.echo(f"Figure:  {figure}")
     if left_out:
-        typer.echo(
-            f"{left_out:,} more figures were left out; dd_rl.analysis.learning_curves draws any selection."
-        )
+        typer.echo(f"{left_out:,} more figures were left out; dd_rl.analysis draws any selection.")
 
 
 @app.command()
@@ -122,6 +120,15 @@ def status(folder: Folder) -> None:
         typer.echo("  diverged: " + " ".join(f"{axis}={label}" for axis, label in labels.items()))
     if len(diverged) > 20:
         typer.echo(f"  and {len(diverged) - 20:,} more: see the variable `diverged`")
+
+
+@app.command("list")
+def list_(name: Annotated[str | None, typer.Argument(help="Show only this one.")] = None) -> None:
+    """Show the agents and environments, with their settings and defaults."""
+    from dd_rl.cli.catalogue import catalogue
+
+    for text in catalogue(name):
+        typer.echo(text)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from dd_rl.analysis.statistics import mean_interval, summary
 from dd_rl.engine.plan import Plan, describe_bytes
-from dd_rl.networks.shapes import architecture_label
+from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.terminal import describe_seconds, plain_console
 
 if TYPE_CHECKING:
@@ -82,6 +82,12 @@ def _listed(labels: Sequence[Any]) -> str:
     return ", ".join(map(str, shown))
 
 
+def _shape(network: Network) -> str:
+    return (
+        f"conv {architecture_label(network.channels)} + " if network.channels else ""
+    ) + architecture_label(network.hidden)
+
+
 def print_plan(plan: Plan) -> None:
     sweep, console = plan.sweep, plain_console()
     budget = f"{sweep.episodes:,} episodes" if sweep.episodes else f"{sweep.steps:,} steps"
@@ -93,18 +99,13 @@ def print_plan(plan: Plan) -> None:
         [
             _listed(list({setup.agent.title(): None for setup in batch.setups})),
             batch.template.env.title(),
-            _listed(
-                [
-                    architecture_label(hidden)
-                    for hidden in {setup.network.hidden: None for setup in batch.setups}
-                ]
-            ),
-            f"padded to {architecture_label(batch.template.network.hidden)}" if batch.padded else "exact",
+            _listed(list(map(_shape, {setup.network: None for setup in batch.setups}))),
+            f"padded to {_shape(batch.template.network)}" if batch.padded else "exact",
             f"{len(batch.runs):,}",
             f"{batch.lanes.count:,}",
         ]
         for batch in batches
     )
-    _print_table(["agent", "env", "hidden", "shape"], ["runs", "at once on a device"], rows, len(batches))
+    _print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(batches))
     console.print(f"Memory: about {describe_bytes(plan.memory_bytes)}")
     console.print(f"Disk:   at most {describe_bytes(plan.disk_bytes)}")

@@ -40,9 +40,9 @@ class Recorder:
     def _take_episodes(self, rows: np.ndarray, names: list[str], log: np.ndarray) -> None:
         if not rows.size:
             return
-        log = log.reshape(len(rows), -1, log.shape[-1])
-        run, when = np.nonzero(log[..., 1])
-        sums = log[run, when]
+        log = log.reshape(-1, log.shape[-1])
+        ended = np.flatnonzero(log[:, 1] > 0)
+        run, sums = ended // (len(log) // len(rows)), log.take(ended, axis=0)
         values = {"episode_return": sums[:, 0], "episode_length": sums[:, 1]}
         values |= {f"episode_{name}": sums[:, 2 + index] / sums[:, 1] for index, name in enumerate(names)}
         position = self._writer.marker.episodes[rows[run]] + _rank_within(run)

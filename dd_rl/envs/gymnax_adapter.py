@@ -152,6 +152,7 @@ class Gymnax(Environment):
         )
 
     def defaults(self) -> dict[str, Any]:
+        """Each setting that a sweep file can give, with its default."""
         return {**_constructor_defaults(self.source()), **_parameter_defaults(self._env)}
 
     def source(self) -> type:
