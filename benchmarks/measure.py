@@ -6,6 +6,11 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import xarray
+
+import dd_rl
 
 
 @dataclass(frozen=True)
@@ -26,3 +31,10 @@ def timed(command: Sequence[str], environment: Mapping[str, str] | None = None) 
         raise SystemExit(f"{' '.join(command)} failed:\n{output}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Process(time.perf_counter() - started, usage.ru_maxrss * unit, output)
+
+
+def run_dd_rl(file: Path, scratch: Path, *options: str) -> tuple[Process, xarray.Dataset]:
+    """`dd-rl run` with a cold compile cache."""
+    out = scratch / "results"
+    command = [sys.executable, "-m", "dd_rl", "run", str(file), "--out", str(out), *options]
+    return timed(command, {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}), dd_rl.load(out)

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import timed
+from measure import run_dd_rl, timed
 
 import dd_rl
 
@@ -23,13 +23,7 @@ TARGETS = {"steps per second": 3.0, "whole process (s)": 2.0}
 
 
 def engine(seeds: int, steps: int, scratch: Path) -> tuple[dict[str, float], str]:
-    out = scratch / "results"
-    options = ["--out", str(out), "--set", f"seeds={seeds}", "--set", f"steps={steps}"]
-    process = timed(
-        [sys.executable, "-m", "dd_rl", "run", str(SWEEP), *options],
-        {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")},
-    )
-    results = dd_rl.load(out)
+    process, results = run_dd_rl(SWEEP, scratch, "--set", f"seeds={seeds}", "--set", f"steps={steps}")
     figures = {
         "steps per second": float(results.total_steps.sum()) / results.run_seconds,
         "compiling (s)": results.compile_seconds,

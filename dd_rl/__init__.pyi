@@ -10,6 +10,7 @@ from .agents import DoubleSarsa as DoubleSarsa
 from .agents import QLearning as QLearning
 from .agents import Sarsa as Sarsa
 from .agents import Target as Target
+from .devices import use_all_cores as use_all_cores
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import pick as pick

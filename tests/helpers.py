@@ -10,6 +10,7 @@ import numpy as np
 import xarray
 
 import dd_rl
+from dd_rl.agents import BUILT_IN
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,7 +21,31 @@ QUICK_AGENTS = [
     {"name": "a2c", "label": "a2c_rollouts", "rollout_steps": 5, "num_envs": 3, "entropy_coef": 0.01},
     {"name": "dqn", **_REPLAY},
     {"name": "double_dqn", **_REPLAY, "batch_size": 8, "update_every": 3},
+    {
+        "name": "ppo",
+        "rollout_steps": 8,
+        "num_envs": 2,
+        "epochs": 2,
+        "minibatches": 2,
+        "anneal_learning_rate": True,
+    },
+    {"name": "sac", "batch_size": 8, "buffer_size": 150, "warmup_steps": 20},
+    {"name": "q_learning"},
+    {"name": "double_q", "estimators": 3},
+    {"name": "sarsa"},
+    {"name": "double_sarsa"},
 ]
+NEURAL_AGENTS = [agent for agent in QUICK_AGENTS if BUILT_IN[agent["name"]].is_neural]
+assert {agent["name"] for agent in QUICK_AGENTS} == set(BUILT_IN)
+
+
+def playing(agent):
+    """The agent, in an environment with short episodes that it can act in."""
+    continuous = {"name": "Pendulum-v1", "max_steps_in_episode": 7}
+    return {
+        "agent": agent,
+        "env": continuous if agent["name"] == "sac" else {"name": "FrozenLake", "map": ["SFF", "HFG"]},
+    }
 
 
 def title(agent):

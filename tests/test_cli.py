@@ -65,3 +65,12 @@ def test_bad_input_exits_with_2_and_one_line(tmp_path, arguments):
     result = dd_rl_cli(*arguments, cwd=tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert not list(tmp_path.iterdir())
+
+
+def test_list_shows_settings_and_defaults():
+    everything = dd_rl_cli("list").stdout
+    for expected in ("double_sarsa", "estimators=2", "Roulette", "CartPole-v1", "gravity=9.8", "CheetahRun"):
+        assert expected in everything
+    one = dd_rl_cli("list", "SAC").stdout
+    assert "tau=0.005" in one
+    assert "epsilon" not in one

@@ -72,3 +72,58 @@ class KeepsAKey(Treadmill):
 class Faulty(Treadmill):
     def step_env(self, key, state, action, params):
         return state.no_such_field
+
+
+@struct.dataclass
+class SliderParams(Params):
+    slope: float = 0.0
+
+
+class Slider(Treadmill):
+    """The treadmill with one continuous action from 1 to 5, of which `slope` is added to the pay."""
+
+    default_params = SliderParams()
+
+    def step_env(self, key, state, action, params):
+        observation, state, reward, terminated, info = super().step_env(key, state, action, params)
+        return observation, state, reward + params.slope * action[0], terminated, info
+
+    def action_space(self, params):
+        return spaces.Box(1, 5, (1,))
+
+
+class SlidingLedge(Ledge, Slider):
+    pass
+
+
+class SlidingShot(OneShot, Slider):
+    pass
+
+
+class ShortOrLong(Treadmill):
+    """Half of the episodes end after their first step."""
+
+    def step_env(self, key, state, action, params):
+        return (
+            *super().step_env(key, state, action, params)[:3],
+            (state.time == 0) & jax.random.bernoulli(key),
+            {},
+        )
+
+
+class Seen:
+    """Shows the same states to a table."""
+
+    def get_obs(self, state, params=None, key=None):
+        return super().get_obs(state).argmax()
+
+    def observation_space(self, params):
+        return spaces.Discrete(2)
+
+
+class SeenLedge(Seen, Ledge):
+    pass
+
+
+class SeenShot(Seen, OneShot):
+    pass

@@ -14,25 +14,26 @@ from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Categorical, Gaussian
 from dd_rl.experience import Minibatches, Transition
 from dd_rl.networks import Head
-from dd_rl.settings import Flag, Fraction, NonNegative, Positive, mistake
+from dd_rl.settings import Flag, Fraction, Positive, mistake
 from dd_rl.spaces import Spaces
 
 
 class PPO(ActorCritic):
     """Proximal policy optimisation with the clipped objective, and separate actor and critic networks."""
 
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive = 2e-3
     rollout_steps: BatchSize = 128
     num_envs: BatchSize = 8
-    entropy_coef: NonNegative = 0.0
-    gae_lambda: Fraction = 0.95
+    normalize_observations: Flag = True
+    gae_lambda: Fraction = 0.9
     clip: Positive = 0.2
     epochs: BatchSize = 4
     minibatches: BatchSize = 4
     normalize_advantages: Flag = True
 
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "optimizer": {"max_grad_norm": 0.5, "eps": 1e-5}
+        "network": {"activation": "tanh"},
+        "optimizer": {"max_grad_norm": 0.5, "eps": 1e-5},
     }
 
     @model_validator(mode="after")

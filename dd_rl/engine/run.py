@@ -187,7 +187,11 @@ class Run:
         params, target = self.bare_model.initial_params(self.seed), self.agent.target()
         averaged = {name: params[name] for name in target.networks} if target and not target.every else {}
         space, normalizer = self.env.spaces().observation, None
-        if self.agent.normalizes_observations() and isinstance(space, Box):
+        if (
+            self.agent.normalizes_observations()
+            and isinstance(space, Box)
+            and not self.setup.network.channels
+        ):
             normalizer = Normalizer.identity(space.shape)
         return Learner(
             params, self.optimizer(jnp.float32(0)).init(params), averaged, normalizer, Total.zeros(2)

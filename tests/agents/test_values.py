@@ -1,24 +1,37 @@
-"""Every agent learns the right value at both kinds of ending."""
+"""Every agent learns the right values at both kinds of ending."""
 
 import numpy as np
 import pytest
 
+import dd_rl
 from tests import toy_envs
-from tests.helpers import QUICK_AGENTS, policy_of, title
-
-AGENTS = [{**agent, "gamma": 0.9, "learning_rate": 0.01} for agent in QUICK_AGENTS]
+from tests.helpers import QUICK_AGENTS, title
 
 
-@pytest.mark.parametrize(("env", "value"), [(toy_envs.Treadmill, 10), (toy_envs.OneShot, 1)])
-def test_a_time_limit_bootstraps_and_termination_does_not(train, env, value):
-    results = train(agent=AGENTS, env=env, steps=20_000)
-    np.testing.assert_allclose(results.final_mean_value, value, rtol=0.03)
+class Values(dd_rl.Probe):
+    def measure(self, run):
+        # An episode of the ledge is five steps, and held-out states are eight apart.
+        first, later = run.agent.value(run.networks, run.observations[:2])
+        return {"first_value": first, "later_value": later}
 
 
-def test_the_target_uses_the_final_observation(train):
-    # Bootstrapping from the next episode's start would give about 8 for the treadmill.
-    results = train(agent=AGENTS, env=toy_envs.Ledge, steps=30_000)
-    for agent in AGENTS:
-        outputs = policy_of(results, agent=title(agent))(np.eye(2))
-        values = outputs[:, -1] if agent["name"] == "a2c" else outputs.max(-1)
-        np.testing.assert_allclose(values, [9, 10], rtol=0.03, err_msg=title(agent))
+def trained(train, agent, envs, steps):
+    agent = {**agent, "gamma": 0.9, "learning_rate": 0.01}
+    if agent["name"] == "sac":  # with a temperature that stays near zero, soft values are plain ones
+        agent |= {"initial_temperature": 1e-6, "target_entropy": -10, "tau": 0.05}
+    return train(agent=agent, env=envs[agent["name"] == "sac"], steps=steps, probes=[Values()])
+
+
+@pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
+def test_a_time_limit_bootstraps_from_the_final_observation(train, agent):
+    # Ending at the limit would give under 4, and bootstrapping from the next episode's start about 8.
+    results = trained(train, agent, (toy_envs.SeenLedge, toy_envs.SlidingLedge), steps=60_000)
+    np.testing.assert_allclose(
+        [results.final_first_value.item(), results.final_later_value.item()], [9, 10], rtol=0.03
+    )
+
+
+@pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
+def test_termination_does_not_bootstrap(train, agent):
+    results = trained(train, agent, (toy_envs.SeenShot, toy_envs.SlidingShot), steps=10_000)
+    np.testing.assert_allclose(results.final_mean_value, 1, rtol=0.03)

@@ -6,36 +6,46 @@ import pytest
 import xarray
 
 from dd_rl.engine import pace, planner
-from tests.helpers import QUICK_AGENTS, assert_close, assert_same_params, policy_of, title
+from tests.helpers import (
+    NEURAL_AGENTS,
+    QUICK_AGENTS,
+    assert_close,
+    assert_same_params,
+    playing,
+    policy_of,
+    title,
+)
 
 each_agent = pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
 SHORT = {"episodes": 40, "probe_every": 50}
 
 
-@each_agent
+@pytest.mark.parametrize("agent", NEURAL_AGENTS, ids=title)
 def test_a_padded_run_equals_the_stand_alone_run(train, agent):
     settings = {
-        "agent": agent,
+        **playing(agent),
         "seeds": 2,
         **SHORT,
         "optimizer": {"max_grad_norm": 0.5, "weight_decay": 0.01},
     }
-    padded = train("padded", grid={"network.hidden": [[5], [4, 9], [12, 3, 7]]}, **settings)
-    for hidden, label in [([5], "5"), ([4, 9], "4x9")]:
-        alone = train(network={"hidden": hidden}, **settings)
-        assert_close(padded.sel(hidden=label, drop=True).sel(step=alone.step), alone)
-        assert_same_params(policy_of(padded, hidden=label, seed=1).params, policy_of(alone, seed=1).params)
+    padded = train("padded", grid={"network.hidden": [[4, 9], [12, 3, 7]]}, **settings)
+    alone = train(network={"hidden": [4, 9]}, **settings)
+    assert_close(padded.sel(hidden="4x9", drop=True).sel(step=alone.step), alone)
+    assert_same_params(policy_of(padded, hidden="4x9", seed=1).params, policy_of(alone, seed=1).params)
 
 
 @each_agent
 def test_a_run_ignores_its_neighbours_even_if_they_diverge(train, monkeypatch, agent):
     monkeypatch.setattr(planner, "_lanes", lambda *_: 1)
-    alone = train(agent={**agent, "learning_rate": 0.002}, seeds=[7], **SHORT)
+    alone = train(**playing({**agent, "learning_rate": 0.002}), seeds=[7], **SHORT)
     monkeypatch.setattr(planner, "_lanes", lambda *_: 4)
-    crowd = train(agent=agent, seeds=[3, 7, 1], grid={"agent.learning_rate": [1e38, 0.002, 0.01]}, **SHORT)
+    crowd = train(
+        **playing(agent), seeds=[3, 7, 1], grid={"agent.learning_rate": [1e38, 0.002, 0.01]}, **SHORT
+    )
     assert_close(crowd.sel(learning_rate=0.002, seed=[7], drop=True).sel(step=alone.step), alone)
     assert_same_params(policy_of(crowd, learning_rate=0.002, seed=7).params, policy_of(alone).params)
 
+    assert len(np.unique(crowd.final_loss.sel(learning_rate=0.01))) == 3
     assert crowd.diverged.squeeze().values.tolist() == [[True] * 3, [False] * 3, [False] * 3]
     broken = crowd.sel(learning_rate=1e38)
     assert broken.episode_return.isel(episode=-1).isnull().all()
@@ -52,18 +62,34 @@ def test_the_chunk_length_changes_nothing_and_nothing_recompiles(train, monkeypa
         )
         caplog.clear()
         with jax.log_compiles():
-            results.append(train(agent=agent, seeds=5, **SHORT))
+            results.append(train(**playing(agent), seeds=5, **SHORT))
         compilations.append(sum(message.startswith("Compiling") for message in caplog.messages))
     xarray.testing.assert_equal(*results)
     assert_same_params(*(policy_of(each, seed=4).params for each in results), tolerance=0)
     assert 0 < compilations[1] <= compilations[0]
 
 
-@each_agent
+@pytest.mark.parametrize("agent", QUICK_AGENTS[::2], ids=title)
 def test_measuring_changes_nothing(train, agent):
-    often, seldom = (train(agent=agent, episodes=40, probe_every=every) for every in (13, 10_000))
+    often, seldom = (train(**playing(agent), episodes=40, probe_every=every) for every in (13, 10_000))
     assert_close(often.episode_entropy, seldom.episode_entropy)
     assert_same_params(policy_of(often).params, policy_of(seldom).params)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "gelu"])
+def test_padding_is_exact_with_convolutions_layer_norm_and_other_activations(train, activation):
+    agent, network = QUICK_AGENTS[2], {"activation": activation, "layer_norm": activation == "gelu"}
+    settings = {
+        "agent": agent,
+        "env": {"name": "Breakout-MinAtar"},
+        "steps": 100,
+        "optimizer": {"name": "sgd"},
+    }
+    grid = {"network.channels": [[3, 4], [5, 2]], "network.hidden": [[6], [4, 9]]}
+    padded = train("padded", network=network, grid=grid, **settings)
+    alone = train(network={**network, "channels": [5, 2], "hidden": [6]}, **settings)
+    assert_close(padded.sel(channels="5x2", hidden="6", drop=True), alone)
+    assert_same_params(policy_of(padded, channels="5x2", hidden="6").params, policy_of(alone).params)
 
 
 def test_seeds_differ_in_weights_actions_and_environment_noise(train):

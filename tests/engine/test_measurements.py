@@ -5,7 +5,7 @@ import pytest
 
 from dd_rl import FrozenLake, Gymnax
 from dd_rl.engine.run import Total
-from dd_rl.probes.held_out import held_out_observations
+from dd_rl.probes.held_out import held_out
 from tests import toy_envs
 from tests.helpers import QUICK_AGENTS, policy_of
 
@@ -69,7 +69,9 @@ def test_final_values_come_from_the_final_network(train):
 
 
 def test_held_out_states_are_varied_and_depend_on_the_seed():
-    first, second = (held_out_observations(Gymnax(name="CartPole-v1"), jnp.uint32(seed)) for seed in (0, 1))
+    first, second = (
+        held_out(Gymnax(name="CartPole-v1"), jnp.uint32(seed), False).observations for seed in (0, 1)
+    )
     assert len(np.unique(np.concatenate([first, second]), axis=0)) == 2 * len(first)
 
 

@@ -33,10 +33,10 @@ def innermost_lines(hlo):
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_updates_stay_behind_a_branch_and_the_buffer_is_not_copied(monkeypatch, lanes):
     monkeypatch.setattr(planner, "_lanes", lambda *_: lanes)
-    program, states = compiled(agent=DQN(buffer_size=7777, warmup_steps=100), seeds=12, steps=1000)
+    program, states = compiled(agent=DQN(buffer_size=7777, warmup_steps=100), seeds=12, steps=10_000)
     loop = innermost_lines(program.executable.as_text())
     assert " conditional(" in loop
-    touches = re.findall(r"= f32\[[\d,]*7777[\d,]*\]\S* ([\w-]+)\(", loop)
+    touches = re.findall(r"= u32\[[\d,]*7777[\d,]*\]\S* ([\w-]+)\(", loop)
     assert set(touches) <= {"parameter", "get-tuple-element", "bitcast", "fusion", "dynamic-update-slice"}
     assert "dynamic-update-slice" in touches
 
@@ -64,7 +64,7 @@ def test_a_budget_that_could_overflow_the_clock_is_refused(budget):
 
 
 def test_memory_does_not_grow_with_the_budget_and_too_much_is_refused_before_compiling(train, tmp_path):
-    short, long = (Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (10, 10**7))
+    short, long = (Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (1000, 10**7))
     assert short.memory_bytes == long.memory_bytes
     with pytest.raises(InputError, match=r"needs about .* GiB of memory.*buffer_size"):
         train(agent=DQN(buffer_size=10**9), seeds=1000, steps=10**9)

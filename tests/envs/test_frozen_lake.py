@@ -16,16 +16,16 @@ def reference_lake(lake):
 def test_transitions_equal_gymnasiums(rows, slippery):
     lake = FrozenLake(map=rows, slippery=slippery)
     reference = reference_lake(lake)
-    step = jax.jit(lake.step)
+    step = jax.jit(lake.move)
     outcomes = 3 if slippery else 1
     for state, actions in reference.P.items():
         for action, expected in actions.items():
             # Consecutive words give each outcome once.
             ours = [step(jnp.array([state, 0]), action, jnp.uint32([word, 0])) for word in range(outcomes)]
-            found = {(int(o.final_observation), float(o.reward), bool(o.terminated)): 0.0 for o in ours}
+            found = {(int(o.observation), float(o.reward), bool(o.terminated)): 0.0 for o in ours}
             wanted = dict.fromkeys((tuple(entry[1:]) for entry in expected), 0.0)
             for o in ours:
-                found[int(o.final_observation), float(o.reward), bool(o.terminated)] += 1 / outcomes
+                found[int(o.observation), float(o.reward), bool(o.terminated)] += 1 / outcomes
             for probability, *result in expected:
                 wanted[tuple(result)] += probability
             assert found == pytest.approx(wanted)
@@ -56,8 +56,8 @@ def test_uniform_policy_exactly_and_by_sampling():
     assert lake.mdp().expected_return(np.full((16, 4), 0.25), 100) == pytest.approx(0.013940, abs=1e-6)
 
     def step(state, words):
-        outcome = lake.step(state, noise.below(words[2], 4), words[:2])
-        return outcome.state, (outcome.reward, outcome.terminated | outcome.truncated)
+        outcome, state, _ = lake.step(state, noise.below(words[2], 4), words[:2])
+        return state, (outcome.reward, outcome.terminated | outcome.truncated)
 
     words = noise.draw(jnp.uint32(0), jnp.arange(1_000_000), {noise.Stream.ACTION: 3})[noise.Stream.ACTION]
     rewards, ends = jax.lax.scan(step, lake.reset(words[0])[0], words)[1]
@@ -68,10 +68,10 @@ def test_uniform_policy_exactly_and_by_sampling():
 def test_a_time_limit_truncates_and_resets():
     lake = FrozenLake(slippery=False, max_steps_in_episode=2)
     words = jnp.zeros(2, jnp.uint32)
-    first = lake.step(lake.reset(words)[0], 2, words)
-    second = lake.step(first.state, 2, words)
+    first, state, _ = lake.step(lake.reset(words)[0], 2, words)
+    second, _, onward = lake.step(state, 2, words)
     assert (first.truncated, second.truncated, second.terminated) == (False, True, False)
-    assert (second.final_observation, second.observation) == (2, 0)
+    assert (second.observation, onward) == (2, 0)
 
 
 def test_live_states_leave_out_the_terminal_and_the_unreachable():

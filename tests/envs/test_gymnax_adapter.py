@@ -15,7 +15,7 @@ def test_cartpole_with_other_masses_equals_gymnasiums():
     state, observation = env.reset(words)
     reference.state = np.array(observation)
     for action in [0, 1, 1, 0, 1]:
-        state, observation, *_ = env.step(state, action, words)
+        _, state, observation = env.step(state, action, words)
         np.testing.assert_allclose(observation, reference.step(action)[0], atol=1e-6)
 
 

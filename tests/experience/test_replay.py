@@ -8,7 +8,8 @@ from dd_rl.experience import Replay, Transition
 def numbered(step):
     step = jnp.array([step])
     observation = jnp.stack([step + 0.25, step + 0.5], axis=-1)
-    return Transition(observation, step, -1.0 * step, -observation, step % 2 == 0, step % 3 == 0)
+    pixels = (jnp.arange(70) % (step + 1) == 0).reshape(1, 7, 10)
+    return Transition(observation, step, -1.0 * step, pixels, step % 2 == 0, step % 3 == 0)
 
 
 def test_every_live_row_and_no_other_is_sampled_at_every_fill_level():
@@ -18,7 +19,9 @@ def test_every_live_row_and_no_other_is_sampled_at_every_fill_level():
     for step in range(20):
         memory = replay.remember(memory, numbered(step + 1), step, True)
         memory = replay.remember(memory, numbered(-5), step + 1, False)
-        batch = replay.batch(memory, jax.tree.map(lambda field: field[None], numbered(0)), step + 1, words)
+        batch = replay.batch(
+            memory, jax.tree.map(lambda field: field[None], numbered(0)), replay.choices(words, step + 1)[0]
+        )
         assert set(batch.action.tolist()) == set(range(max(1, step - 5), step + 2))
         expected = jax.vmap(numbered)(batch.action)
         for found, wanted in zip(batch, expected, strict=True):

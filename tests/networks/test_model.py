@@ -2,11 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.signal import correlate
 
 from dd_rl.networks import Head, Network
 from dd_rl.networks.model import Model
-from dd_rl.networks.shapes import envelope
-from dd_rl.networks.trunk import Extent
+from dd_rl.networks.shapes import Extent, envelope
 from dd_rl.spaces import Box, Discrete, Spaces
 
 HEADS, SEED = {"q": Head(3)}, jnp.uint32(1)
@@ -24,7 +24,7 @@ def test_first_parameters_are_uniform_within_the_fan_in_bound():
 def test_a_padded_network_starts_as_the_stand_alone_one(hidden):
     spaces, network = Spaces(Box((5,)), Discrete(3)), Network(hidden=hidden)
     outer = envelope([network, Network(hidden=[10, 3, 6])])
-    padded = Model(outer, HEADS, spaces, Extent(*map(jnp.array, Extent.of(network, outer))))
+    padded = Model(outer, HEADS, spaces, Extent(*map(jnp.array, Extent.of(network, 3))))
     alone, inputs = Model(network, HEADS, spaces), jax.random.normal(jax.random.key(0), (2, 7, 5))
     params = [model.initial_params(SEED) for model in (padded, alone)]
     nonzero = [
@@ -53,3 +53,22 @@ def test_tables_lookups_and_one_hot_rows_agree_in_outputs_and_gradients(states, 
     for tabulated in (False, True):
         found = run(Model(network, HEADS, discrete, tabulated=tabulated), indices)
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+
+
+def test_a_convolutional_network_with_layer_norm_equals_scipys():
+    network = Network(channels=[4], hidden=[5], kernel_size=2, activation="tanh", layer_norm=True)
+    model, random = Model(network, HEADS, Spaces(Box((5, 4, 3)), Discrete(3))), np.random.default_rng(0)
+    params = jax.tree.map(lambda array: random.normal(size=array.shape), model.initial_params(SEED))
+    image, layers = random.normal(size=(5, 4, 3)), params["q"]
+
+    def activate(x, name):
+        x = x + layers[name]["bias"]
+        x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+        return np.tanh(x * layers[f"{name}_norm"]["scale"] + layers[f"{name}_norm"]["bias"])
+
+    maps = np.concatenate(
+        [correlate(image, layers["conv_0"]["kernel"][..., each], "valid") for each in range(4)], -1
+    )
+    features = activate(np.tensordot(activate(maps, "conv_0"), layers["hidden_0"]["kernel"], 3), "hidden_0")
+    expected = features @ layers["output"]["kernel"] + layers["output"]["bias"]
+    np.testing.assert_allclose(model.functions(params)["q"](image), expected, atol=1e-4)

@@ -123,7 +123,8 @@ def test_the_stored_sweep_builds_itself_again(original):
 def test_loading_and_analysing_import_no_jax(original):
     program = (
         "import sys, dd_rl; results = dd_rl.load(sys.argv[1]); dd_rl.analysis.summary(results);"
-        "dd_rl.Sweep(agent={'name': 'dqn'}, env={'name': 'FrozenLake'}, steps=1); sys.exit('jax' in sys.modules)"
+        "dd_rl.Sweep(agent={'name': 'dqn'}, env={'name': 'FrozenLake'}, steps=1);"
+        "sys.exit('jax' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program, original]).returncode == 0
 

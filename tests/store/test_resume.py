@@ -9,7 +9,7 @@ import xarray
 import dd_rl
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
-from tests.helpers import QUICK_AGENTS, assert_same_params, command, dd_rl_cli, policy_of, title
+from tests.helpers import QUICK_AGENTS, assert_same_params, command, dd_rl_cli, playing, policy_of, title
 
 SWEEP = """
 seeds = 3
@@ -65,14 +65,9 @@ class Crash(Exception):
 
 @pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
 def test_a_crash_between_checkpoint_and_marker_loses_nothing(tmp_path, monkeypatch, agent):
-    sweep = dd_rl.Sweep(
-        agent=agent,
-        env={"name": "CartPole-v1"},
-        network={"hidden": [8]},
-        seeds=3,
-        episodes=60,
-        probe_every=100,
-    )
+    settings = playing(agent)
+    settings |= {"env": {"name": "CartPole-v1"}} if agent["name"] in ("ppo", "dqn") else {}
+    sweep = dd_rl.Sweep(**settings, network={"hidden": [8]}, seeds=3, episodes=150, probe_every=100)
     expected = dd_rl.run(sweep, tmp_path / "whole", progress=False)
 
     write = Marker.write

@@ -16,8 +16,10 @@ def read(tmp_path):
 
 
 def test_a_file_as_people_type_it_equals_a_clean_one(read):
-    clean = 'steps = 100000\nenv = {name = "FrozenLake", map = ["SF", "HG"]}\nagent.name = "double_dqn"\ngrid.agent.gamma = [1.0]'
-    typed = '\ufeffSteps = 1e5\r\n[Env]\r\nName = "frozen lake"\r\nmap = """\r\nsf\r\nhg\r\n"""\r\n[agent]\r\nname = "Double-DQN"\r\n[grid]\r\n"agent.gamma" = [1]\r\n'
+    clean = 'steps = 100000\nagent.name = "double_dqn"\ngrid.agent.gamma = [1.0]\n'
+    clean += 'env = {name = "FrozenLake", map = ["SF", "HG"]}'
+    typed = '\ufeffSteps = 1e5\r\n[Env]\r\nName = "frozen lake"\r\nmap = """\r\nsf\r\nhg\r\n"""\r\n'
+    typed += '[agent]\r\nname = "Double-DQN"\r\n[grid]\r\n"agent.gamma" = [1]\r\n'
     assert read(typed).resolved() == read(clean).resolved()
 
 
@@ -124,7 +126,13 @@ def test_overrides(read):
         (BASE, ["env.name=FrozenLak"], "env.name: .*did you mean 'FrozenLake'"),
         (BASE, ["env.name=CartPole-v1", "env.gravty=3"], "env.gravty: .*did you mean 'gravity'"),
         (BASE, ["env.name=CartPole-v1", "env.gravity=heavy"], "env.gravity: should be a valid number"),
-        (BASE, ["env.name=Pendulum-v1"], "dqn cannot act in Pendulum-v1"),
+        (BASE, ["env.name=Pendulum-v1"], "dqn cannot act in Pendulum-v1; agents that can: a2c, ppo, sac$"),
+        (BASE, ["env.name=CartPole-v1", "agent.name=sarsa"], "agents that can: a2c, ppo, dqn, double_dqn$"),
+        (BASE, ["agent.name=sarsa", "grid.network.hidden=[[1]]"], "network: sarsa is tabular"),
+        (BASE, ["agent.name=ppo", "agent.minibatches=7"], "agent.minibatches: 7 should divide"),
+        (BASE, ["agent.replay_ratio=2", "agent.update_every=2"], "agent.replay_ratio: .*keep one"),
+        (BASE, ["network.channels=[4]"], "network.channels: convolutions need images"),
+        (BASE, ["probes=['churm']"], r"probes\[1\].name: 'churm' is unknown"),
         (BASE, ["env.name=nowhere:Lake"], "No module named 'nowhere'"),
         (BASE, ["optimizer.name=adan"], "optimizer.name: .*did you mean 'adam'"),
         ("episodes = 3\n" + BASE, [], "exactly one of"),

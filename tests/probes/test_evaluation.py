@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+import dd_rl
+from tests import toy_envs
+from tests.helpers import QUICK_AGENTS, assert_close, assert_same_params, policy_of, title
+
+
+def test_played_values_ignore_the_time_limit_and_returns_respect_it(train):
+    results = train(
+        agent={"name": "dqn"},
+        env=toy_envs.Treadmill,
+        steps=10,
+        evaluate=True,
+        grid={"agent.gamma": [0, 0.9, 1]},
+    )
+    assert (results.eval_return == 5).all()
+    np.testing.assert_allclose(results.true_value.squeeze(), [1, 10, 5], rtol=1.1e-3)
+
+
+def test_long_and_short_episodes_count_alike(train):
+    # Keeping the first episodes to finish would give about 1.
+    results = train(agent={"name": "a2c"}, env=toy_envs.ShortOrLong, steps=100, probe_every=1, evaluate=True)
+    assert results.eval_return.mean() == pytest.approx(0.5 * 1 + 0.5 * 5, abs=4 * 2 / np.sqrt(1600))
+
+
+def test_exact_evaluation_equals_an_iterated_one(train):
+    results = train(
+        agent=dd_rl.QLearning(epsilon=0.5), steps=50_000, probe_every=25_000, evaluate=True
+    ).squeeze()
+    mdp, q = dd_rl.FrozenLake().mdp(), policy_of(results)(np.arange(16))
+    best = q == q.max(-1, keepdims=True)
+    greedy = np.float64(best / best.sum(-1, keepdims=True))
+    assert results.final_true_value == pytest.approx(
+        mdp.values(greedy, 0.99)[mdp.live_states].mean(), rel=1e-5
+    )
+    assert results.final_eval_return == pytest.approx(mdp.expected_return(greedy, 100), rel=1e-5)
+    assert results.final_eval_return > 0.2
+
+
+def test_the_greedy_continuous_action_is_the_mean(train):
+    agents = [{**agent, "gamma": 0} for agent in QUICK_AGENTS if agent["name"] in ("sac", "ppo")]
+    results = train(agent=agents, env=toy_envs.Slider, steps=300, evaluate=True, grid={"env.slope": [1.0]})
+    for agent in agents:
+        mean = policy_of(results, agent=title(agent))(np.ones(1))[0]
+        action = 3 + 2 * (np.tanh(mean) if agent["name"] == "sac" else np.clip(mean, -1, 1))
+        assert results.final_true_value.sel(agent=title(agent)).item() == pytest.approx(1 + action, rel=1e-5)
+
+
+def test_evaluating_leaves_training_unchanged(train):
+    settings = {
+        "agent": QUICK_AGENTS[2],
+        "env": {"name": "CartPole-v1"},
+        "episodes": 15,
+        "probe_every": 100,
+        "seeds": 4,
+    }
+    plain, evaluated = train(**settings), train(evaluate=True, **settings)
+    assert_close(evaluated[list(plain.data_vars)], plain)
+    assert_same_params(policy_of(plain, seed=1).params, policy_of(evaluated, seed=1).params)
+    assert (evaluated.final_eval_return > evaluated.final_true_value).all()

@@ -1,0 +1,50 @@
+"""The examples in docs/extending.md, as written."""
+
+import re
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import pytest
+import xarray
+
+import dd_rl
+from tests.helpers import ROOT, dd_rl_cli
+
+
+def blocks(language):
+    return re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs/extending.md").read_text(encoding="utf-8"), re.S
+    )
+
+
+def test_the_examples_learn_from_a_file_and_from_a_script(tmp_path):
+    assert [block.count("\n") < 40 for block in blocks("python")] == [True] * 3
+    (tmp_path / "mine.py").write_text("".join(blocks("python")))
+    (tmp_path / "sweep.toml").write_text(*blocks("toml"))
+    finished = dd_rl_cli("run", "sweep.toml", cwd=tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert (tmp_path / "results/sweep/figures/action_gap.png").exists()
+    from_file = dd_rl.load(tmp_path / "results/sweep")
+    assert from_file.agent.values.tolist() == ["ExpectedSarsa", "q_learning"]
+    assert (from_file.final_mean_return > 0.6).all()
+    assert (from_file.final_action_gap > 0).all()
+
+    script = "".join(["import dd_rl\ndd_rl.use_all_cores()\n", *blocks("python"), *blocks("py")])
+    for expected in ("Compiling", "nothing to train"):
+        output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+        assert expected in output.stdout, output.stderr
+    xarray.testing.assert_equal(dd_rl.load(tmp_path / "results/mine"), from_file)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [({"loss": 1.0}, "is taken"), ({"../x": 1.0}, "identifier"), ({"x": jnp.ones(2)}, "scalar")],
+)
+def test_a_probe_that_cannot_be_stored_is_refused(train, values, message):
+    class Awkward(dd_rl.Probe):
+        def measure(self, run):
+            return values
+
+    with pytest.raises(dd_rl.InputError, match=message):
+        train(agent=dd_rl.QLearning(), steps=5, probes=[Awkward()])
