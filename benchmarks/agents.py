@@ -19,20 +19,27 @@ ROWS = {
     "ppo-pendulum": ("ppo", "Pendulum-v1", 16, 204_800, SMALL),
     "sac": ("sac", "Pendulum-v1", 8, 5_000, SMALL),
     "sac-256x256": ("sac", "Pendulum-v1", 4, 2_000, ""),
-    **{name: (name, "FrozenLake", 256, 100_000, "") for name in ("q_learning", "double_q", "sarsa", "double_sarsa")},
+    **{
+        name: (name, "FrozenLake", 256, 100_000, "")
+        for name in ("q_learning", "double_q", "sarsa", "double_sarsa")
+    },
 }
 IN_REJAX = ("ppo", "sac")
 
 
 def main() -> None:
     print(f"{'':26}{'steps per second':^30}{'whole process (s)':^24}")
-    print(f"{'row':14}{'seeds × steps':>14}{'dd-rl':>11}{'rejax':>10}{'gain':>7}{'dd-rl':>9}{'rejax':>7}{'gain':>7}")
+    print(
+        f"{'row':14}{'seeds × steps':>14}{'dd-rl':>11}{'rejax':>10}{'gain':>7}{'dd-rl':>9}{'rejax':>7}{'gain':>7}"
+    )
     slower = False
     for name in sys.argv[1:] or ROWS:
         agent, env, seeds, steps, further = ROWS[name]
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch) / "sweep.toml"
-            file.write_text(f'agent.name = "{agent}"\nenv.name = "{env}"\nseeds = {seeds}\nsteps = {steps}\n{further}')
+            file.write_text(
+                f'agent.name = "{agent}"\nenv.name = "{env}"\nseeds = {seeds}\nsteps = {steps}\n{further}'
+            )
             process, results = run_dd_rl(file, Path(scratch))
             speed = float(results.total_steps.sum()) / results.run_seconds
             line = f"{name:14}{f'{seeds} × {steps:,}':>14}{speed:11,.0f}"

@@ -41,7 +41,12 @@ def peer_model(agent: Any, env: str, seed: int) -> Any:
         return gymnasium.wrappers.RescaleAction(each, -bound, bound) if each.action_space.shape else each
 
     envs = make_vec_env(env, agent.experience().num_envs, seed=1000 * seed, wrapper_class=unit_actions)
-    shared = {"learning_rate": agent.learning_rate, "gamma": agent.gamma, "seed": 1000 * seed, "device": "cpu"}
+    shared = {
+        "learning_rate": agent.learning_rate,
+        "gamma": agent.gamma,
+        "seed": 1000 * seed,
+        "device": "cpu",
+    }
     if isinstance(agent, dd_rl.SAC):
         return sb3.SAC(
             "MlpPolicy",
@@ -84,7 +89,14 @@ def peer_curve(pair: str, seed: int) -> np.ndarray:
 
 def own_curves(pair: str) -> xarray.DataArray:
     agent, env, seeds, steps, points = PAIRS[pair]
-    sweep = dd_rl.Sweep(agent=agent, env={"name": env}, network={"hidden": HIDDEN}, seeds=seeds, steps=steps, probe_every=steps // points)
+    sweep = dd_rl.Sweep(
+        agent=agent,
+        env={"name": env},
+        network={"hidden": HIDDEN},
+        seeds=seeds,
+        steps=steps,
+        probe_every=steps // points,
+    )
     with tempfile.TemporaryDirectory() as scratch:
         return dd_rl.run(sweep, scratch, progress=False).mean_return.squeeze().load()
 
@@ -97,10 +109,15 @@ def main() -> None:
             ours = own_curves(pair)
             theirs = ours.copy(data=list(pool.map(peer_curve, [pair] * len(ours), range(len(ours)))))
             line = f"{pair:16}{len(ours):3} seeds"
-            for name, curves, colour in (("dd-rl", ours, "#0072b2"), ("Stable-Baselines3", theirs, "#d55e00")):
+            for name, curves, colour in (
+                ("dd-rl", ours, "#0072b2"),
+                ("Stable-Baselines3", theirs, "#d55e00"),
+            ):
                 curve, area = mean_interval(curves), mean_interval(curves.mean("step"))
                 axes.plot(curves.step / 1000, curve["mean"], color=colour, label=name)
-                axes.fill_between(curves.step / 1000, curve.low, curve.high, color=colour, alpha=0.15, linewidth=0)
+                axes.fill_between(
+                    curves.step / 1000, curve.low, curve.high, color=colour, alpha=0.15, linewidth=0
+                )
                 line += f"  {name} {float(area['mean']):7.1f} ± {float(area.high - area['mean']):.1f}"
             p = scipy.stats.ttest_ind(ours.mean("step"), theirs.mean("step"), equal_var=False).pvalue
             disagree |= p < 0.01

@@ -26,7 +26,14 @@ CHECKS: dict[str, tuple[Any, ...]] = {
     "ppo-mountaincar": (dd_rl.PPO(), "MountainCar-v0", SMALL, 10, 300_000, -130),
     "ppo-pendulum": (dd_rl.PPO(gamma=0.9), "Pendulum-v1", SMALL, 10, 300_000, -250),
     "sac-pendulum": (dd_rl.SAC(), "Pendulum-v1", SMALL, 6, 20_000, -250),
-    "random-breakout": ({**DOUBLE_DQN, "epsilon_end": 1, "warmup_steps": 10**9}, "Breakout-MinAtar", {"hidden": [1]}, 4, 20_000, None),
+    "random-breakout": (
+        {**DOUBLE_DQN, "epsilon_end": 1, "warmup_steps": 10**9},
+        "Breakout-MinAtar",
+        {"hidden": [1]},
+        4,
+        20_000,
+        None,
+    ),
     "double_dqn-breakout": (DOUBLE_DQN, "Breakout-MinAtar", {"hidden": [128]}, 4, 100_000, 2),
     "sac-swingup": (dd_rl.SAC(), "CartpoleSwingup", SMALL, 4, 60_000, 600),
 }
@@ -36,7 +43,9 @@ def main() -> None:
     failed = False
     for name in sys.argv[1:] or CHECKS:
         agent, env, network, seeds, steps, least = CHECKS[name]
-        sweep = dd_rl.Sweep(agent=agent, env={"name": env}, network=network, seeds=seeds, steps=steps, probe_every=steps // 10)
+        sweep = dd_rl.Sweep(
+            agent=agent, env={"name": env}, network=network, seeds=seeds, steps=steps, probe_every=steps // 10
+        )
         with tempfile.TemporaryDirectory() as scratch:
             scores = summary(dd_rl.run(sweep, scratch, progress=False))["return"].squeeze()
         interval = mean_interval(scores)

@@ -18,6 +18,7 @@ Batching = Literal["auto", "padded", "exact"]
 _TYPICAL_EPISODE = 50  # steps: a guess, which affects only speed
 _CACHE_BYTES = 1 << 20
 _FEW_LANES, _MANY_LANES = 4, 128
+_WORTH_SHARING = 0.04
 _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
 
 
@@ -70,6 +71,9 @@ def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> in
     most = _CACHE_BYTES // costs.working_bytes(setup)
     # A lone run that learns from one row at a time compiles to a single kernel, which is hard to beat.
     if most < (_MANY_LANES if setup.experience.batch_rows == 1 else _FEW_LANES):
+        return 1
+    # Lanes share only the fixed cost of a step, and batched kernels are a little slower.
+    if costs.step_seconds(setup, machine, 0) < _WORTH_SHARING * costs.step_seconds(setup, machine):
         return 1
     return math.ceil(share / math.ceil(share / most))
 

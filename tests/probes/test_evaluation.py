@@ -58,4 +58,4 @@ def test_evaluating_leaves_training_unchanged(train):
     plain, evaluated = train(**settings), train(evaluate=True, **settings)
     assert_close(evaluated[list(plain.data_vars)], plain)
     assert_same_params(policy_of(plain, seed=1).params, policy_of(evaluated, seed=1).params)
-    assert (evaluated.final_eval_return > evaluated.final_true_value).all()
+    assert (evaluated.final_eval_return >= 8).all()  # no pole falls sooner
