@@ -28,10 +28,8 @@ IN_REJAX = ("ppo", "sac")
 
 
 def main() -> None:
-    print(f"{'':26}{'steps per second':^30}{'whole process (s)':^24}")
-    print(
-        f"{'row':14}{'seeds × steps':>14}{'dd-rl':>11}{'rejax':>10}{'gain':>7}{'dd-rl':>9}{'rejax':>7}{'gain':>7}"
-    )
+    print(f"{'':28}{'steps per second':>28}{'whole process (s)':>23}")
+    print("row            seeds × steps      dd-rl     rejax   gain    dd-rl  rejax   gain")
     slower = False
     for name in sys.argv[1:] or ROWS:
         agent, env, seeds, steps, further = ROWS[name]

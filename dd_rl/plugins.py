@@ -1,5 +1,6 @@
 """The user's own classes: importing them, and noticing when their code changes."""
 
+import dataclasses
 import dis
 import hashlib
 import importlib
@@ -8,8 +9,9 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ import numpy as np
 from dd_rl.devices import use_all_cores
 from dd_rl.errors import InputError
 
+# The file may change after its import, and what runs is the code that was imported.
+_digests_when_met: dict[Any, str] = {}
 _LIBRARIES = {"abc", "builtins", "dd_rl", "flax", "gymnax", "pydantic", "typing"}
 
 
@@ -51,14 +55,36 @@ def users_code(doing: str) -> Iterator[None]:
 
 
 def import_class(reference: str) -> type:
-    """The class named by `module:Class`."""
+    """The class named by `module:Class`, from the module's file as it is now."""
     module, _, name = reference.partition(":")
     use_all_cores()  # the module may start JAX
     with users_code(f"importing {reference!r} from the sweep file's folder or the Python path"):
-        found = getattr(importlib.import_module(module), name)
+        if _is_stale(module):
+            del sys.modules[module]
+        # Cached bytecode goes by size and whole seconds, and so can miss a quick edit.
+        writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            found = getattr(importlib.import_module(module), name)
+        finally:
+            sys.dont_write_bytecode = writes
     if not isinstance(found, type):
         raise InputError(f"{reference!r} is not a class")
+    _digest(found)
     return found
+
+
+def _is_stale(name: str) -> bool:
+    """Whether the imported module has been edited since, or is now shadowed by another folder's."""
+    module = sys.modules.get(name)
+    if module is None or module not in _digests_when_met:
+        return False
+    current = None if "." in name else PathFinder.find_spec(name)
+    file = current.origin if current and current.origin else module.__file__
+    return file != module.__file__ or _file_digest(file) != _digests_when_met[module]
+
+
+def _file_digest(file: Any) -> str:
+    return hashlib.sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
 def source_digests(cls: type) -> dict[str, str]:
@@ -69,11 +95,11 @@ def source_digests(cls: type) -> dict[str, str]:
 
 def _digest(cls: type) -> str:
     # A script or notebook also holds unrelated code, so there only what the class uses counts.
-    file = (
-        None if cls.__module__ == "__main__" else getattr(sys.modules.get(cls.__module__), "__file__", None)
-    )
-    if file:
-        return hashlib.sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    module = sys.modules.get(cls.__module__)
+    if module and cls.__module__ != "__main__" and getattr(module, "__file__", None):
+        if module not in _digests_when_met:
+            _digests_when_met[module] = _file_digest(module.__file__)
+        return _digests_when_met[module]
     return hashlib.sha256(repr(list(_behaviour(cls, cls.__module__, set()))).encode()).hexdigest()
 
 
@@ -105,7 +131,12 @@ def _behaviour(item: Any, module: str, seen: set[int]) -> Iterator[Any]:
             ]
         elif isinstance(function, FunctionType):
             used = [function.__globals__.get(name) for name in _names(function.__code__)]
-            parts = [function.__code__, function.__defaults__, *used]
+            enclosed = list(inspect.getclosurevars(function).nonlocals.values())
+            parts = [function.__code__, function.__defaults__, *used, *enclosed]
+        else:
+            parts = [type(item), getattr(item, "__dict__", None)]
+    elif isinstance(item, SimpleNamespace) or (dataclasses.is_dataclass(item) and not isinstance(item, type)):
+        parts = [getattr(item, "__dict__", None)]
     for part in parts:
         yield from _behaviour(part, module, seen)
 

@@ -39,7 +39,12 @@ def test_the_examples_learn_from_a_file_and_from_a_script(tmp_path):
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [({"loss": 1.0}, "is taken"), ({"../x": 1.0}, "identifier"), ({"x": jnp.ones(2)}, "scalar")],
+    [
+        ({"loss": 1.0}, "is taken"),
+        ({"epsilon": 1.0}, "both"),
+        ({"../x": 1.0}, "identifier"),
+        ({"x": jnp.ones(2)}, "scalar"),
+    ],
 )
 def test_a_probe_that_cannot_be_stored_is_refused(train, values, message):
     class Awkward(dd_rl.Probe):
@@ -47,4 +52,4 @@ def test_a_probe_that_cannot_be_stored_is_refused(train, values, message):
             return values
 
     with pytest.raises(dd_rl.InputError, match=message):
-        train(agent=dd_rl.QLearning(), steps=5, probes=[Awkward()])
+        train(agent=dd_rl.QLearning(), steps=5, probes=[Awkward()], grid={"agent.epsilon": [0.1]})

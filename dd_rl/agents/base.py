@@ -91,7 +91,7 @@ class Agent(Named):
         return None
 
     def extras(self, online: Functions, rollout: Transition) -> Any:
-        """Arrays `[time, env, ...]`, computed once for a rollout, that on-policy batches carry as `extras`."""
+        """Arrays `[time, env, ...]`, computed once for a rollout, for on-policy batches to carry."""
         return None
 
     def loss_draws(self, spaces: Spaces) -> int:

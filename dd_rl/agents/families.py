@@ -41,6 +41,15 @@ class ValueAgent(Agent):
         return {"softmax_entropy": softmax.entropy()}
 
 
+def _simple_fraction(ratio: float) -> fractions.Fraction:
+    """The nearest updates / steps that does not hold the policy still for long and then learn in a burst."""
+    candidates = (
+        fractions.Fraction(ratio).limit_denominator(10),
+        fractions.Fraction(1, max(1, round(1 / ratio))),
+    )
+    return min(candidates, key=lambda each: abs(each - ratio))
+
+
 class ReplayAgent(Agent):
     """Learns from a replay buffer: one update every `update_every` steps, or `replay_ratio` for each step."""
 
@@ -59,12 +68,20 @@ class ReplayAgent(Agent):
             and self.update_every != type(self).model_fields["update_every"].default
         ):
             raise mistake("replay_ratio", "and update_every both set how often to learn; keep one")
+        if (
+            self.replay_ratio
+            and abs((near := _simple_fraction(self.replay_ratio)) / self.replay_ratio - 1) > 0.011
+        ):
+            message = f"has no short, regular schedule; the nearest that has is {float(near):.3g}"
+            raise mistake("replay_ratio", message)
         return self
 
     def experience(self) -> Replay:
-        ratio = fractions.Fraction(1, self.update_every)
-        if self.replay_ratio is not None:
-            ratio = fractions.Fraction(self.replay_ratio).limit_denominator(1000)
+        ratio = (
+            _simple_fraction(self.replay_ratio)
+            if self.replay_ratio
+            else fractions.Fraction(1, self.update_every)
+        )
         return Replay(
             rollout_steps=ratio.denominator,
             batches=ratio.numerator,

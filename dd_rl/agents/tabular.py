@@ -17,12 +17,12 @@ from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import running_sum
 from dd_rl.experience import EachStep, Transition
 from dd_rl.networks import Table
-from dd_rl.settings import Fraction, Positive, Whole, whole_number
+from dd_rl.settings import Fraction, Positive, Whole, mistake, whole_number
 from dd_rl.spaces import Discrete, Spaces
 
 
 class QLearning(ValueAgent):
-    """Tabular Q-learning. An entry's *n*th update has the step size learning_rate / n^learning_rate_power."""
+    """Tabular Q-learning. An entry's nth update has the step size learning_rate / n^learning_rate_power."""
 
     learning_rate: Positive = 0.1
     learning_rate_power: Fraction | None = None
@@ -35,9 +35,11 @@ class QLearning(ValueAgent):
     is_neural: ClassVar[bool] = False
 
     @model_validator(mode="after")
-    def _first_step_is_whole(self) -> QLearning:
+    def _first_step_is_chosen(self) -> QLearning:
         if self.learning_rate_power is not None and "learning_rate" not in self.model_fields_set:
-            self.__dict__["learning_rate"] = 1.0
+            raise mistake(
+                "learning_rate", "is needed with learning_rate_power; set it to 1 for steps of 1/n^power"
+            )
         return self
 
     @classmethod

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.layout import Layout, is_environment
 from dd_rl.analysis.statistics import mean_interval, series_of, windowed
 from dd_rl.analysis.style import STYLE, axis_label, colours, display_name
 
@@ -86,7 +86,11 @@ def _figure(
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(max(6.0, 3.4 * len(panels)), 1.8 + 2.1 * height), layout="constrained")
         grid = figure.subplots(
-            height, len(panels), sharex=True, sharey=False if column == "env" else "row", squeeze=False
+            height,
+            len(panels),
+            sharex=True,
+            sharey=False if is_environment(results, column) else "row",
+            squeeze=False,
         )
         for panel, rows, stack in zip(panels, columns, grid.T, strict=True):
             for row, axes in zip(rows, stack, strict=True):

@@ -49,7 +49,8 @@ def series_of(results: xarray.Dataset, quantity: str) -> xarray.DataArray:
 def summary(results: xarray.Dataset) -> xarray.Dataset:
     """For each run: its mean return and entropies over the last tenth of the budget, and its exact return.
 
-    If it was evaluated, its last estimated and true values too. All are NaN for a run that has diverged or is unfinished.
+    If it was evaluated, its last estimated and true values too.
+    All are NaN for a run that has diverged or is unfinished.
     """
     time = time_axis(results)
     last = {time: slice(-math.ceil(_LAST_SHARE * results.sizes[time]), None)}

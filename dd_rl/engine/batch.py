@@ -88,9 +88,7 @@ class Batch:
 
     @cached_property
     def state_shapes(self) -> State:
-        """One run's state. Tracing it is where faults in the user's own code come to light."""
-        if not self._has_users_code:
-            return jax.eval_shape(self._start, self._one_input)
+        """One run's state. Tracing it is where faults in the user's code or parameters come to light."""
 
         def rehearse(inputs: Inputs) -> State:
             run, state, one = Run.of(self.template, inputs), self._start(inputs), jnp.int32(1)
@@ -100,7 +98,7 @@ class Batch:
             )[0]
 
         with users_code(f"running {self.template.agent.kind()} in {self.template.env.kind()}"):
-            return jax.eval_shape(rehearse, self._one_input)
+            return jax.eval_shape(rehearse if self._has_users_code else self._start, self._one_input)
 
     def describe(self, schedule: Schedule) -> tuple[list[str], Log]:
         """The names of the per-step statistics, and the shapes of one run's log."""

@@ -16,6 +16,7 @@ from dd_rl.engine.batch import Batch, Report, size_in_bytes
 from dd_rl.engine.loop import Schedule
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.run import Budget, Inputs, State
+from dd_rl.errors import InputError
 from dd_rl.settings import MAX_STEPS
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -51,6 +52,13 @@ class Program:
         with self._numerics():
             self.statistic_names, self._log_shapes = zip(
                 *(batch.describe(self.schedule) for batch in self.batches), strict=True
+            )
+
+        for name in {name for log in self._log_shapes for name in log.records.measurement.values} & set(
+            sweep.axes
+        ):
+            raise InputError(
+                f"{name!r} names both a measurement and an axis of the grid; rename the measurement"
             )
 
     @property

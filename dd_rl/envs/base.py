@@ -57,6 +57,6 @@ class Environment(Named):
 
 
 def to_bounds(action: jax.Array, low: Any, high: Any) -> jax.Array:
-    """Clip a continuous action to ±1, and stretch it to the bounds. An unbounded component is left as it is."""
+    """Clip a continuous action to ±1, and stretch it to the bounds. Unbounded components stay."""
     bounded = jnp.isfinite(low) & jnp.isfinite(high)
     return jnp.where(bounded, (low + high + (high - low) * action.clip(-1, 1)) / 2, action.clip(low, high))

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ConfigDict, PrivateAttr, TypeAdapter, ValidationError, model_validator
@@ -20,7 +20,18 @@ from dd_rl.envs.dm_control import TASKS
 from dd_rl.envs.plain_state import from_plain, to_plain
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class, users_code
-from dd_rl.settings import Count, Flag, Real, explain, mistake, respell_keys, spelled
+from dd_rl.settings import (
+    MAX_STEPS,
+    Count,
+    Flag,
+    Real,
+    Whole,
+    explain,
+    mistake,
+    respell_keys,
+    spelled,
+    whole_number,
+)
 from dd_rl.spaces import Box, Discrete, Spaces
 
 _NEED_DOWNLOADS = {"MNISTBandit-bsuite"}
@@ -65,13 +76,18 @@ def _build(origin: Any, arguments: Mapping[str, Any]) -> Any:
     return origin(**arguments) if isinstance(origin, type) else origin
 
 
+def _as_annotated(default: Any, annotation: Any) -> Any:
+    """A real parameter is often given a whole-number default."""
+    return float(default) if type(default) is int and annotation in (float, "float") else default
+
+
 def _constructor_defaults(origin: Any) -> dict[str, Any]:
     cls = type(_build(origin, {})) if isinstance(origin, str) else origin
     if not isinstance(cls, type):
         return {}
     arguments = inspect.signature(cls).parameters.values()
     return {
-        each.name: each.default
+        each.name: _as_annotated(each.default, each.annotation)
         for each in arguments
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
@@ -79,15 +95,20 @@ def _constructor_defaults(origin: Any) -> dict[str, Any]:
 
 def _parameter_defaults(env: Any) -> dict[str, Any]:
     params = env.default_params
-    return {field.name: getattr(params, field.name) for field in dataclasses.fields(params)}
+    return {
+        field.name: _as_annotated(getattr(params, field.name), field.type)
+        for field in dataclasses.fields(params)
+    }
 
 
 def _like(default: Any, key: str, value: Any) -> Any:
     """Check `value` against the type of the default that it replaces."""
-    kind = Count if key == "max_steps_in_episode" else {bool: Flag, float: Real}.get(type(default))
-    if type(default) is int and kind is None:
-        # Parameters such as a reward are often given a whole-number default.
-        return int(number) if (number := _like(0.0, key, value)).is_integer() else number
+    kinds: dict[type, Any] = {
+        bool: Flag,
+        float: Real,
+        int: Annotated[int, whole_number(-MAX_STEPS, MAX_STEPS), Whole],
+    }
+    kind: Any = Count if key == "max_steps_in_episode" else kinds.get(type(default))
     try:
         return value if kind is None else TypeAdapter(kind).validate_python(value)
     except ValidationError as error:

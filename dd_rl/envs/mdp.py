@@ -56,7 +56,7 @@ class MDP:
         return values
 
     def discounted_values(self, policies: Floats, gammas: Floats, time_limit: int) -> Floats:
-        """V `[policy, state]` with no time limit, except for a discount of 1, which only a limit keeps finite."""
+        """V `[policy, state]` with no time limit, except where a discount of 1 needs one."""
         states = len(self.terminal)
         values, endless = np.empty(policies.shape[:-1]), gammas < 1
         values[~endless] = self.values(policies[~endless], horizon=time_limit)

@@ -30,7 +30,7 @@ def _bias_mdp(actions: int, mean: float) -> MDP:
 
 
 class MaximizationBias(FiniteEnvironment):
-    """Sutton and Barto's example 6.7: right ends at once; left leads to noisy actions that lose on average."""
+    """Sutton and Barto's example 6.7: right ends at once; left leads to noisy, losing actions."""
 
     actions: Annotated[int, whole_number(2, 10_000), Whole] = 10
     reward_mean: Real = -0.1

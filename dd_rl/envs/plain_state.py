@@ -1,4 +1,4 @@
-"""Other libraries' states as plain arrays of fixed types, which a loop can carry and a checkpoint can hold."""
+"""Other libraries' states as plain arrays of fixed types, for a loop to carry and a checkpoint to hold."""
 
 from typing import Any
 

@@ -48,6 +48,11 @@ class BlockWriter:
     def __enter__(self) -> Self:
         self._lock = locked(self._root, self._block)
         self.marker = Marker.read(self._folder, len(self._block.runs))
+        if not self.marker.notes.checkpoint and any(
+            path.name.isdigit() and path.name != "1" for path in self.checkpoint_path().parent.glob("*")
+        ):
+            self._lock.release()
+            raise InputError(f"{self._folder} has lost its progress file; copy it back, or use --fresh")
         self._remove_other_checkpoints()
         return self
 

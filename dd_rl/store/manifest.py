@@ -87,7 +87,9 @@ class Manifest(BaseModel):
             if content["format_version"] <= FORMAT_VERSION:
                 return Manifest.model_validate(content)
         except (ValueError, LookupError, TypeError):
-            raise InputError(f"{root / FILE} is damaged, or is not dd-rl's") from None
+            raise InputError(
+                f"{root / FILE} is damaged, or is not dd-rl's; to train, choose another folder"
+            ) from None
         raise InputError(
             f"{root} has format version {content['format_version']}, and this dd-rl reads up to "
             f"{FORMAT_VERSION}; upgrade dd-rl"

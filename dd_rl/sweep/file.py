@@ -1,7 +1,7 @@
 """Reading a sweep file, and applying `--set` to it."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from dd_rl.errors import InputError
 from dd_rl.settings import spelled, squash
-from dd_rl.sweep.tables import assigned, dotted
+from dd_rl.sweep.tables import assigned, dotted, without_detour
 
 _BUDGETS = ("episodes", "steps")
 
@@ -50,25 +50,34 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     if any(squash(key) in _BUDGETS for key in overrides):
         table = {key: value for key, value in table.items() if squash(key) not in _BUDGETS}
     grid_key = spelled("grid", table) or "grid"
-    for key, value in overrides.items():
+    # A table given for `agent` or `env` replaces the entries. Any other sets its keys one by one.
+    entries = {key: value for key, value in overrides.items() if squash(key) in ("agent", "env")}
+    for key, value in (
+        entries | _flat({key: overrides[key] for key in overrides if key not in entries})
+    ).items():
         grid = _flat(table.get(grid_key))
         first, _, rest = key.replace('"', "").partition(".")
         if squash(first) == "grid" and rest:
-            table = {**table, grid_key: {**grid, spelled(rest, grid) or rest: value}}
-        elif swept := spelled(key, grid):
+            table = {**table, grid_key: {**grid, _among(rest, grid) or rest: value}}
+        elif swept := _among(key, grid):
             table = {**table, grid_key: {**grid, swept: [value]}}
         else:
-            _refuse_if_shadowed(table, key)
+            if any(_among(key, _flat(variant)) for variant in _entries(table, "variant")):
+                raise InputError(
+                    f"--set {key}: would not reach the variants that set it; use --set variant.{key}=..."
+                )
+            if "." in key and any(spelled(key, _flat(agent)) for agent in _entries(table, "agent")):
+                raise InputError(
+                    f"--set {key}: would not reach the agents that set it; use --set agent.{key}=..."
+                )
             table = assigned(table, key, value)
     return table
 
 
-def _refuse_if_shadowed(table: dict[str, Any], key: str) -> None:
-    for section in ("variant", "agent"):
-        entries = table.get(spelled(section, table) or section)
-        for entry in entries if isinstance(entries, list) else [entries]:
-            if "." in key and spelled(key, _flat(entry)):
-                raise InputError(
-                    f"--set {key}: would not reach the [[{section}]] entries that set it themselves; "
-                    f"use --set {section}.{key}=... or edit the file"
-                )
+def _among(key: str, keys: Iterable[str]) -> str | None:
+    return next((each for each in keys if squash(without_detour(each)) == squash(without_detour(key))), None)
+
+
+def _entries(table: dict[str, Any], section: str) -> list[Any]:
+    entries = table.get(spelled(section, table) or section)
+    return entries if isinstance(entries, list) else [entries]

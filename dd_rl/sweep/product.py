@@ -21,7 +21,7 @@ from dd_rl.settings import Named, explain, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.setup import Setup
-from dd_rl.sweep.tables import assigned
+from dd_rl.sweep.tables import assigned, without_detour
 
 if TYPE_CHECKING:
     from dd_rl.sweep.schema import Sweep
@@ -39,10 +39,8 @@ _TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
 
 def checked_key(key: str) -> str:
     """A dotted key for a grid or a variant, in its usual spelling."""
-    first, _, rest = key.partition(".")
+    first, _, rest = without_detour(key).partition(".")
     table = spelled(first, _BUILDERS)
-    if table == "agent" and spelled(rest.partition(".")[0], ["network", "optimizer"]):
-        return checked_key(rest)
     if table is None or not rest:
         usual = [f"agent.{name}" for cls in agents.BUILT_IN.values() for name in cls.model_fields]
         usual += [f"network.{name}" for name in Network.model_fields]
@@ -86,16 +84,25 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
     return {**axes, "seed": list(sweep.seeds)}, setups
 
 
+def merged_table(sweep: Sweep, agent: Agent, table: str) -> dict[str, Any]:
+    """An agent's `network` or `optimizer`: its defaults, under the sweep's table, under its own."""
+    layers = [getattr(sweep, table), getattr(agent, table)] if agent.is_neural else []
+    return {
+        **agent.table_defaults.get(table, {}),
+        **{key: value for layer in layers if layer for key, value in layer.given().items()},
+    }
+
+
 def _setup(
     sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[str, Any]
 ) -> Setup:
-    """Apply, from weakest to strongest: the sweep's tables, the agent's own, then `changes`."""
+    """One cell, in which `changes` from its variant and the grid override everything else."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
     for table in ("network", "optimizer"):
-        own, shared = tables["agent"].pop(table, None) or {}, getattr(sweep, table).given()
+        own = tables["agent"].pop(table, None)
         if not agent.is_neural and (own or any(key.startswith(f"{table}.") for key in changes)):
             raise InputError(f"{table}: {agent.kind()} is tabular, and has none; give it a sweep of its own")
-        tables[table] = {**agent.table_defaults.get(table, {}), **(shared if agent.is_neural else {}), **own}
+        tables[table] = merged_table(sweep, agent, table)
     for key, value in changes.items():
         tables = assigned(tables, key, value)
     parts = {}

@@ -43,7 +43,7 @@ from dd_rl.settings import (
 )
 from dd_rl.sweep import file
 from dd_rl.sweep.entries import agent_from, env_from, probe_from
-from dd_rl.sweep.product import checked_key, expand
+from dd_rl.sweep.product import checked_key, expand, merged_table
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import dotted
 
@@ -52,6 +52,7 @@ _SEED_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, whole_number(1, MAX_R
 _SEED_LIST: TypeAdapter[tuple[int, ...]] = TypeAdapter(
     tuple[Annotated[int, whole_number(0, 2**32 - 1), Whole], ...]
 )
+_TABLES: dict[str, type[Settings]] = {"network": Network, "optimizer": Optimizer}
 _LISTS = (list, tuple, range, np.ndarray)
 
 
@@ -201,7 +202,10 @@ class Sweep(Settings):
         return Path("results") / self._name
 
     def resolved(self) -> dict[str, Any]:
-        """Every setting, as JSON data from which `Sweep(**data)` builds this sweep again."""
+        """Every setting, as JSON data from which `Sweep(**data)` builds this sweep again.
+
+        Agents differ in their default `network` and `optimizer`, so each holds its own, in full.
+        """
 
         def plain(value: Any) -> Any:
             if isinstance(value, Settings):
@@ -212,4 +216,9 @@ class Sweep(Settings):
                 return [plain(each) for each in value]
             return value.item() if isinstance(value, np.generic) else value
 
-        return plain(dict(self))
+        def complete(agent: Agent) -> Agent:
+            tables = {name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()}
+            return agent.model_copy(update=tables) if agent.is_neural else agent
+
+        shared = {key: value for key, value in self if key not in _TABLES}
+        return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

@@ -3,20 +3,31 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dd_rl.settings import Settings, mistake, spelled
+from dd_rl.settings import Named, Settings, mistake, spelled, squash
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
     result: dict[str, Any] = {}
     for key, value in table.items():
-        value = value.given() if isinstance(value, Settings) else value
+        if isinstance(value, Settings):
+            value = {**({"name": value.kind()} if isinstance(value, Named) else {}), **value.given()}
         leaves = dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
         for path, leaf in leaves.items():
             if spelled(path, result):
                 raise mistake(path, "is set twice; keep one")
             result[path] = leaf
     return result
+
+
+def without_detour(key: str) -> str:
+    """In a grid or a variant, `agent.network.hidden` is `network.hidden`."""
+    first, second, *_ = *key.split("."), ""
+    return (
+        key.partition(".")[2]
+        if squash(first) == "agent" and squash(second) in ("network", "optimizer")
+        else key
+    )
 
 
 def assigned(table: Any, path: str, value: Any) -> Any:

@@ -48,7 +48,7 @@ def textbook(tables, on_policy, rate, power):
     ("agent", "reference"),
     [
         ({"name": "q_learning"}, (1, False, 0.1, 0)),
-        ({"name": "sarsa", "learning_rate_power": 0.7}, (1, True, 1, 0.7)),
+        ({"name": "sarsa", "learning_rate": 1, "learning_rate_power": 0.7}, (1, True, 1, 0.7)),
         ({"name": "double_q", "learning_rate": 0.5, "learning_rate_power": 1}, (2, False, 0.5, 1)),
         ({"name": "double_q", "estimators": 3, "learning_rate": 0.3}, (3, False, 0.3, 0)),
         ({"name": "double_sarsa", "learning_rate": 0.3}, (2, True, 0.3, 0)),
@@ -79,7 +79,10 @@ def test_maximization_bias_gives_sutton_and_bartos_figure(train):
 
 
 def test_roulette_updates_every_action_in_every_trial(train):
-    agents = [dd_rl.QLearning(gamma=0, learning_rate_power=1), dd_rl.Sarsa(gamma=0, learning_rate_power=1)]
+    agents = [
+        dd_rl.QLearning(gamma=0, learning_rate=1, learning_rate_power=1),
+        dd_rl.Sarsa(gamma=0, learning_rate=1, learning_rate_power=1),
+    ]
     results = train(agent=agents, env=dd_rl.Roulette(), steps=2000)
     assert (policy_of(results, agent="q_learning").params["visits"]["values"][0] == 2000).all()
     # Without a future, a value is its bet's mean pay; the bets' standard deviation is about 4.

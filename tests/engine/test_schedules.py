@@ -27,6 +27,7 @@ def learners(agent, env, chunks, **settings):
     ("agent", "env", "updates"),
     [
         (DQN(replay_ratio=0.3, warmup_steps=20), toy_envs.Treadmill, 30),
+        (DQN(replay_ratio=0.333, warmup_steps=21), toy_envs.Treadmill, 33),
         (DQN(replay_ratio=3, warmup_steps=20), toy_envs.Treadmill, 300),
         (SAC(replay_ratio=0.25, warmup_steps=20), toy_envs.Slider, 25),
         (SAC(replay_ratio=2.5, warmup_steps=20, batch_size=4), toy_envs.Slider, 250),

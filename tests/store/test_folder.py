@@ -52,7 +52,7 @@ def test_a_finished_sweep_trains_nothing(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"agent": dd_rl.A2C(learning_rate=0.5)}, "agent.learning_rate was 0.001 and is now 0.5"),
+        ({"agent": dd_rl.A2C(learning_rate=0.5)}, r"agent\[1\].learning_rate was 0.001 and is now 0.5"),
         ({"precision": "default"}, "precision was 'highest'"),
         ({"grid": dict(reversed(SETTINGS["grid"].items()))}, "order"),
     ],

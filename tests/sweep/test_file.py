@@ -1,6 +1,6 @@
 import pytest
 
-from dd_rl import A2C, DQN, FrozenLake, InputError, Network, Sweep, Variant
+from dd_rl import A2C, DQN, FrozenLake, InputError, Network, Roulette, Sweep, Variant
 from dd_rl.sweep.file import parse_override
 
 BASE = 'steps = 100\n[env]\nname = "FrozenLake"\n[agent]\nname = "dqn"\n'
@@ -75,6 +75,33 @@ def test_axes_whose_names_clash_take_their_whole_keys(read):
     ]
 
 
+@pytest.mark.parametrize(
+    "override", ["agent.network.hidden=[8]", "network={hidden=[8]}", "Network.Hidden=[8]"]
+)
+def test_an_override_reaches_a_swept_key_however_it_is_written(read, override):
+    assert read(BASE + "[grid]\nnetwork.hidden = [[1], [2]]", override).axes["hidden"] == ["8"]
+
+
+def test_the_resolved_sweep_is_the_one_that_runs(read):
+    default, relu = (read(BASE, "agent.name=ppo", *more) for more in ([], ["network.activation=relu"]))
+    (agent,) = default.resolved()["agent"]
+    assert (agent["network"]["activation"], agent["optimizer"]["max_grad_norm"]) == ("tanh", 0.5)
+    assert relu.resolved() != default.resolved()
+    for sweep in (default, relu):
+        again = Sweep(**sweep.resolved()).setups[0]
+        assert (dict(again.network), dict(again.optimizer)) == (
+            dict(sweep.setups[0].network),
+            dict(sweep.setups[0].optimizer),
+        )
+
+
+def test_a_variant_given_as_an_object_keeps_its_kind():
+    settings = {"steps": 1, "agent": DQN(), "env": FrozenLake()}
+    assert Sweep(**settings, variant=[Variant(label="a", env=Roulette())]).setups[0].env.kind() == "Roulette"
+    with pytest.raises(InputError, match="cannot vary here"):
+        Sweep(**settings, variant=[Variant(label="a", agent=A2C())])
+
+
 def test_overrides(read):
     text = (
         BASE.replace("[agent]", '[[agent]]\nname = "a2c"\n[[agent]]') + "[grid]\nnetwork.hidden = [[1], [2]]"
@@ -131,6 +158,9 @@ def test_overrides(read):
         (BASE, ["agent.name=sarsa", "grid.network.hidden=[[1]]"], "network: sarsa is tabular"),
         (BASE, ["agent.name=ppo", "agent.minibatches=7"], "agent.minibatches: 7 should divide"),
         (BASE, ["agent.replay_ratio=2", "agent.update_every=2"], "agent.replay_ratio: .*keep one"),
+        (BASE, ["agent.replay_ratio=0.45"], "agent.replay_ratio: .*nearest that has is 0.444"),
+        (BASE, ["agent.name=sarsa", "agent.learning_rate_power=1"], "agent.learning_rate: is needed"),
+        (BASE, ["env.name=MemoryChain-bsuite", "env.memory_length=2.5"], "memory_length: .*integer"),
         (BASE, ["network.channels=[4]"], "network.channels: convolutions need images"),
         (BASE, ["probes=['churm']"], r"probes\[1\].name: 'churm' is unknown"),
         (BASE, ["env.name=nowhere:Lake"], "No module named 'nowhere'"),
