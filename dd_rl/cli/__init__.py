@@ -99,18 +99,17 @@ def plan(file: File, overrides: Overrides = None, batching: BatchingOption = Bat
 
 @app.command()
 def status(folder: Folder) -> None:
-    """Show a sweep's progress as of its last checkpoint, also while it runs."""
+    """Show a sweep's progress, also while it runs."""
     from dd_rl.store.manifest import Manifest
     from dd_rl.store.status import Status, diverged_runs, is_training, read_markers
     from dd_rl.terminal import describe_seconds, describe_status
 
     manifest = Manifest.read(folder)
-    markers = read_markers(folder, manifest)
+    running = is_training(folder, manifest)
+    markers = read_markers(folder, manifest, live=running)
     progress = Status.of(markers, manifest.sweep["episodes"], manifest.sweep["steps"])
-    if progress.complete:
-        state = "finished"
-    else:
-        state = "running" if is_training(folder, manifest) else "stopped; the same `dd-rl run` resumes it"
+    stopped = "finished" if progress.complete else "stopped; the same `dd-rl run` resumes it"
+    state = "running" if running else stopped
     typer.echo(f"{folder}: {state}\n{describe_status(progress).strip()}")
     saved_at = max(marker.notes.saved_at for marker in markers)
     age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"

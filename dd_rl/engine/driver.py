@@ -84,6 +84,7 @@ def _train(sweep: Sweep, program: Program, writer: BlockWriter, display: Display
         recorder.take(running.popleft())
         pace.observe(time.perf_counter() - last_chunk)
         last_chunk = time.perf_counter()
+        writer.announce()
         display.show(Status.of([marker], sweep.episodes, sweep.steps))
 
     while True:

@@ -11,7 +11,6 @@ from dd_rl.devices import free_memory, use_all_cores
 from dd_rl.engine.planner import Batching, hardware, plan_groups
 from dd_rl.engine.program import Program
 from dd_rl.errors import InputError, suggestion
-from dd_rl.settings import MAX_STEPS
 from dd_rl.store.manifest import Block, Cell, Manifest
 from dd_rl.sweep import Sweep
 
@@ -65,13 +64,6 @@ class Plan:
 def _new_manifest(sweep: Sweep, batching: Batching) -> Manifest:
     if batching not in get_args(Batching):
         raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
-    for setup in sweep.setups:
-        limit = setup.env.time_limit()
-        if sweep.episodes and (sweep.episodes + setup.experience.num_envs) * limit > MAX_STEPS:
-            raise InputError(
-                f"episodes: {sweep.episodes:,} episodes of up to {limit:,} steps could pass the limit of "
-                f"{MAX_STEPS:,} steps a run; lower it, or use `steps`"
-            )
     devices = jax.local_devices()
     cells = [
         Cell(

@@ -14,7 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from dd_rl.errors import InputError
 from dd_rl.store import files
 from dd_rl.store.manifest import Block
-from dd_rl.store.marker import Marker
+from dd_rl.store.marker import LIVE_FILE, Marker
 
 _PENDING_BYTES = 256 << 20
 
@@ -53,7 +53,7 @@ class BlockWriter:
         ):
             self._lock.release()
             raise InputError(f"{self._folder} has lost its progress file; copy it back, or use --fresh")
-        self._remove_other_checkpoints()
+        self._remove_outdated()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,6 +73,10 @@ class BlockWriter:
         arrays = [rows.astype(np.int32), columns.astype(np.int32), *values.values()]
         self._pending[dimension, *values].append(arrays)
         self._pending_bytes += sum(array.nbytes for array in arrays)
+
+    def announce(self) -> None:
+        """Let `dd-rl status` see progress that is not committed yet."""
+        self.marker.write(self._folder, LIVE_FILE)
 
     @contextmanager
     def commit(self) -> Iterator[Path]:
@@ -97,9 +101,10 @@ class BlockWriter:
         )
         notes.saved_at = time.time()
         self.marker.write(self._folder)
-        self._remove_other_checkpoints()
+        self._remove_outdated()
 
-    def _remove_other_checkpoints(self) -> None:
+    def _remove_outdated(self) -> None:
+        (self._folder / LIVE_FILE).unlink(missing_ok=True)
         for path in self.checkpoint_path().parent.glob("*"):
             if path != self.checkpoint_path():
                 shutil.rmtree(path, ignore_errors=True)

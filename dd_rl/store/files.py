@@ -18,9 +18,9 @@ def flush(paths: Iterable[Path]) -> None:
                 os.close(descriptor)
 
 
-def replace(path: Path, content: bytes) -> None:
+def replace(path: Path, content: bytes, durably: bool = True) -> None:
     partial = path.with_name(path.name + PARTIAL)
     partial.write_bytes(content)
-    flush([partial])
+    flush([partial] * durably)
     partial.replace(path)
-    flush([path.parent])
+    flush([path.parent] * durably)

@@ -12,6 +12,7 @@ from dd_rl.errors import InputError
 from dd_rl.store import files
 
 FILE = "progress.npz"
+LIVE_FILE = "live.npz"  # the same, ahead of the last commit: only for showing progress
 _COUNTS, _FLAGS = ("steps", "episodes", "measurements"), ("finished", "diverged")
 
 
@@ -46,21 +47,23 @@ class Marker:
         return self.episodes if dimension == "episode" else self.measurements
 
     @staticmethod
-    def read(folder: Path, rows: int) -> "Marker":
+    def read(folder: Path, rows: int, file: str = FILE) -> "Marker":
         try:
-            with np.load(folder / FILE, allow_pickle=False) as stored:
+            with np.load(folder / file, allow_pickle=False) as stored:
                 arrays = dict(stored)
             own = {name: arrays.pop(name) for name in (*_COUNTS, *_FLAGS)}
             return Marker(
                 **own, notes=Notes.model_validate_json(arrays.pop("notes").tobytes()), finals=arrays
             )
         except FileNotFoundError:
+            if file != FILE:
+                return Marker.read(folder, rows)
             counts = {name: np.zeros(rows, np.int64) for name in _COUNTS}
             return Marker(**counts, **{name: np.zeros(rows, bool) for name in _FLAGS})  # type: ignore[arg-type]
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{folder / FILE} is damaged") from None
+            raise InputError(f"{folder / file} is damaged") from None
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, file: str = FILE) -> None:
         content = io.BytesIO()
         own = {name: getattr(self, name) for name in (*_COUNTS, *_FLAGS)}
         np.savez(
@@ -70,4 +73,4 @@ class Marker:
             **self.finals,
             notes=np.frombuffer(self.notes.model_dump_json().encode(), np.uint8),
         )
-        files.replace(folder / FILE, content.getvalue())
+        files.replace(folder / file, content.getvalue(), durably=file == FILE)

@@ -9,7 +9,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from dd_rl.store.manifest import Manifest
-from dd_rl.store.marker import Marker
+from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,9 @@ class Status:
         )
 
 
-def read_markers(root: Path, manifest: Manifest) -> list[Marker]:
-    return [Marker.read(block.folder(root), len(block.runs)) for block in manifest.blocks]
+def read_markers(root: Path, manifest: Manifest, live: bool = False) -> list[Marker]:
+    file = LIVE_FILE if live else FILE
+    return [Marker.read(block.folder(root), len(block.runs), file) for block in manifest.blocks]
 
 
 def status(root: Path) -> Status:

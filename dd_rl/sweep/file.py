@@ -12,17 +12,20 @@ from dd_rl.settings import spelled, squash
 from dd_rl.sweep.tables import assigned, dotted, without_detour
 
 _BUDGETS = ("episodes", "steps")
+_PASTED = {"\xa0": "non-breaking spaces", "“": "curly quotes"}  # which look right, and are not
 
 
 def read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"is not valid TOML: {error}") from None
+        hints = [f"; replace its {name} with plain ones" for mark, name in _PASTED.items() if mark in text]
+        raise InputError(f"is not valid TOML: {error}{''.join(hints)}") from None
 
 
 def parse_override(text: str) -> tuple[str, Any]:

@@ -17,7 +17,7 @@ from dd_rl.networks import Network
 from dd_rl.networks.shapes import architecture_label
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import users_code
-from dd_rl.settings import Named, explain, spelled, squash
+from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.setup import Setup
@@ -128,6 +128,11 @@ def _setup(
     if max(experience.stride, experience.updates * experience.batch_rows) > MAX_ROWS:
         raise InputError(
             f"agent: a rollout, and the updates after it, may each have at most {MAX_ROWS:,} rows"
+        )
+    if sweep.episodes and most_steps + experience.num_envs * env.time_limit() > MAX_STEPS:
+        raise InputError(
+            f"episodes: {sweep.episodes:,} episodes of up to {env.time_limit():,} steps could pass the "
+            f"limit of {MAX_STEPS:,} steps a run; lower it, or use `steps`"
         )
     if network.channels and any(getattr(head, "takes_action", False) for head in heads.values()):
         raise InputError(

@@ -9,6 +9,7 @@ import xarray
 import dd_rl
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
+from dd_rl.terminal import Display
 from tests.helpers import QUICK_AGENTS, assert_same_params, command, dd_rl_cli, playing, policy_of, title
 
 SWEEP = """
@@ -72,10 +73,10 @@ def test_a_crash_between_checkpoint_and_marker_loses_nothing(tmp_path, monkeypat
 
     write = Marker.write
 
-    def write_only_the_first(marker, folder):
-        if marker.notes.checkpoint > 1:
+    def write_only_the_first(marker, folder, *live):
+        if marker.notes.checkpoint > 1 and not live:
             raise Crash
-        write(marker, folder)
+        write(marker, folder, *live)
 
     with monkeypatch.context() as patch:
         patch.setattr(BlockWriter, "crowded", True)
@@ -89,3 +90,18 @@ def test_a_crash_between_checkpoint_and_marker_loses_nothing(tmp_path, monkeypat
     found = dd_rl.run(sweep, tmp_path / "crashed", progress=False)
     xarray.testing.assert_equal(found, expected)
     assert_same_params(policy_of(found, seed=1).params, policy_of(expected, seed=1).params, tolerance=0)
+
+
+def test_status_shows_progress_before_the_first_checkpoint(tmp_path, monkeypatch):
+    seen = []
+
+    def look(*_):
+        seen.extend([dd_rl_cli("status", tmp_path).stdout, steps_saved(tmp_path)])
+        raise Crash
+
+    monkeypatch.setattr(Display, "show", look)
+    with pytest.raises(Crash):
+        dd_rl.run(dd_rl.Sweep(agent=dd_rl.QLearning(), env=dd_rl.FrozenLake(), steps=10**6), tmp_path)
+    assert [word in seen[0] for word in ("running", "steps/s", "left", "no checkpoint yet")] == [True] * 4
+    assert seen[1] == 0
+    assert "\n0 steps" in dd_rl_cli("status", tmp_path).stdout

@@ -166,6 +166,7 @@ def test_overrides(read):
         (BASE, ["env.name=nowhere:Lake"], "No module named 'nowhere'"),
         (BASE, ["optimizer.name=adan"], "optimizer.name: .*did you mean 'adam'"),
         ("episodes = 3\n" + BASE, [], "exactly one of"),
+        ("steps =\xa03", [], "not valid TOML.*non-breaking spaces"),
         ("steps = = 3", [], "not valid TOML.*line 1"),
     ],
 )
