@@ -10,16 +10,20 @@ def _is_key(leaf: Any) -> bool:
 
 
 def to_plain(state: Any, like: Any) -> list[Any]:
-    """`like` gives the shapes and types of the library's state."""
+    """`like` gives the shapes and types of the library's state. Empty arrays cannot be sharded, and go."""
     return [
         jax.random.key_data(leaf) if _is_key(own) else jnp.asarray(leaf, own.dtype).reshape(own.shape)
         for leaf, own in zip(jax.tree.leaves(state), jax.tree.leaves(like), strict=True)
+        if own.size
     ]
 
 
 def from_plain(leaves: list[Any], like: Any) -> Any:
-    own_leaves, structure = jax.tree.flatten(like)
-    pairs = zip(leaves, own_leaves, strict=True)
-    return jax.tree.unflatten(
-        structure, [jax.random.wrap_key_data(leaf) if _is_key(own) else leaf for leaf, own in pairs]
-    )
+    kept = iter(leaves)
+
+    def restored(own: Any) -> Any:
+        if not own.size:
+            return jnp.zeros(own.shape, own.dtype)
+        return jax.random.wrap_key_data(next(kept)) if _is_key(own) else next(kept)
+
+    return jax.tree.map(restored, like)

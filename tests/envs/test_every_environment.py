@@ -48,6 +48,6 @@ def test_dm_control_equals_playground_and_trains(train):
     np.testing.assert_allclose(outcome.observation, second.obs, atol=1e-5)
     np.testing.assert_allclose(outcome.reward, first.reward + second.reward, atol=1e-6)
 
-    results = train(agent=dd_rl.SAC(batch_size=4, warmup_steps=8), env=env, episodes=3)
+    results = train(agent=dd_rl.SAC(batch_size=4, warmup_steps=8), env=env, episodes=3, seeds=2)
     assert (results.episode_length == 10).all()
-    assert len(np.unique(results.episode_return)) == 3
+    assert len(np.unique(results.episode_return)) == 6
