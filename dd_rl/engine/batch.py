@@ -73,7 +73,9 @@ class Batch:
             extents = [
                 Extent.of(setup.network, len(self.template.network.hidden)) for setup in cells.values()
             ]
-            extent = Extent(*(np.array(field, np.int32)[cell] for field in zip(*extents, strict=True)))  # type: ignore[arg-type]
+            fields = [np.array(field, np.int32)[cell] for field in zip(*extents, strict=True)]
+            # An empty array among the inputs crashes the compiler of JAX 0.11.2.
+            extent = Extent(*(field if field.size else () for field in fields))
         real = np.isin(np.arange(self.slot_count), self.slots)
         return Inputs(*self.to_slots((self._seeds, numbers, extent)), real)  # type: ignore[call-arg, arg-type]
 
