@@ -1,15 +1,6 @@
 """Statistics and figures from a results dataset. Nothing here imports JAX."""
 
-from dd_rl.analysis.figures import curves, learning_curves, overestimation
-from dd_rl.analysis.gallery import save_figures
-from dd_rl.analysis.statistics import mean_interval, summary, windowed
+import lazy_loader
 
-__all__ = [
-    "curves",
-    "learning_curves",
-    "mean_interval",
-    "overestimation",
-    "save_figures",
-    "summary",
-    "windowed",
-]
+# Names load on first use, so that a table never waits for matplotlib, nor a figure for SciPy's solvers.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

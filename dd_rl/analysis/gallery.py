@@ -3,55 +3,103 @@
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
-import matplotlib
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.figures import curves, learning_curves, overestimation
+from dd_rl.analysis import figures, variables
+from dd_rl.analysis.axes import counts_updates, is_environment, varying_axes
+from dd_rl.analysis.correlation_figure import association_figure
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.style import STYLE
+from dd_rl.analysis.style import styled
+from dd_rl.analysis.variables import along_budget, measured
 
 MAX_FIGURES = 12  # of each kind
-_USUAL = {"mean_return", "entropy", "softmax_entropy", "loss", "mean_value", "eval_return", "true_value"}
+DOTS_PER_INCH = 200
 
 
-def _kinds(results: xarray.Dataset) -> dict[str, Callable[[xarray.Dataset], Figure]]:
-    """Learning curves; overestimation, if evaluated; and whatever an environment, agent or probe added."""
-    kinds: dict[str, Callable[[xarray.Dataset], Figure]] = {"learning_curves": learning_curves}
-    if "true_value" in results:
-        kinds["overestimation"] = overestimation
-    for name in map(str, results.data_vars):
-        if "step" in results[name].dims and name not in _USUAL:
-            kinds[name] = partial(
-                curves, variable=f"episode_{name}" if f"episode_{name}" in results else name
-            )
-    return kinds
+@dataclass(frozen=True)
+class Kind:
+    """A figure, drawn once for each value of the axes that it cannot show."""
+
+    name: str
+    draw: Callable[[xarray.Dataset], Figure]
+    apart: Sequence[str]
+    needs: Sequence[str] = ()  # runs that measured none of these get no figure
 
 
-def save_figures(results: xarray.Dataset, folder: Path) -> tuple[list[Path], int]:
+def _entropy_against_probes(results: xarray.Dataset) -> Figure:
+    churn = measured(results, ["policy_churn", "greedy_churn", *variables.CHURN])[:1]
+    probes = measured(results, ["sharpness", "relative_sharpness", "dormant_fraction", "effective_rank"])
+    return association_figure(results, probes + churn, _entropy(results))
+
+
+def _held_out_against_probes(results: xarray.Dataset) -> Figure:
+    entropy = [] if counts_updates(results) else [_entropy(results)]
+    return association_figure(results, entropy + measured(results, _SHARPNESS), "test_return")
+
+
+def _entropy(results: xarray.Dataset) -> str:
+    return along_budget(results, variables.telling_entropy(results))
+
+
+_SHARPNESS = ("sharpness", "relative_sharpness")
+
+
+def usual_kinds(results: xarray.Dataset) -> Iterator[Kind]:
+    """Learning curves, and a figure for each further group of measurements."""
+    by_capacity, by_agent = Layout.of(results, by_capacity=True).others, Layout.of(results).others
+    # Pooling these would only show that they differ.
+    unlike = [each for each in varying_axes(results) if each == "agent" or is_environment(results, each)]
+    yield Kind("learning_curves", figures.learning_curves, by_capacity)
+    yield Kind("overestimation", figures.overestimation, by_agent, ["true_value"])
+    yield Kind("generalization", figures.generalization_curves, by_capacity, variables.GENERALIZATION)
+    yield Kind("probes", figures.probe_curves, by_capacity, variables.PROBES)
+    yield Kind("churn", figures.churn_curves, by_capacity, variables.CHURN)
+    if results.finished.any():
+        explaining = [*_SHARPNESS, "dormant_fraction", "effective_rank", *variables.CHURN]
+        if not counts_updates(results):
+            yield Kind("entropy_association", _entropy_against_probes, unlike, explaining)
+        if measured(results, ["test_return"]):
+            yield Kind("held_out_association", _held_out_against_probes, unlike, _SHARPNESS)
+    for name in variables.other_series(results):
+        yield Kind(variables.quantity_of(name), partial(figures.curves, variable=name), by_agent, [name])
+
+
+@styled
+def _save(figure: Figure, path: Path) -> None:
+    figure.savefig(path, dpi=DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
+    figure.savefig(path.with_suffix(".pdf"), dpi=DOTS_PER_INCH)
+
+
+def save_kind(results: xarray.Dataset, kind: Kind, folder: Path) -> tuple[list[Path], int]:
+    """Write it as PNG and PDF. Returns the PNG files, and how many past `MAX_FIGURES` were left out."""
+    if kind.needs and not measured(results, kind.needs):
+        return [], 0
+    sizes = [results.sizes[each] for each in kind.apart]
+    written: list[Path] = []
+    for number, place in enumerate(itertools.product(*map(range, sizes)), 1):
+        if len(written) == MAX_FIGURES:
+            return written, math.prod(sizes) - number + 1
+        part = results.isel({axis: [index] for axis, index in zip(kind.apart, place, strict=True)})
+        if not kind.needs or measured(part, kind.needs):
+            labels = "-".join(str(part[each].item()) for each in kind.apart)
+            name = re.sub(r"[^\w.+-]+", "_", f"{kind.name}-{number}-{labels}" if labels else kind.name)
+            written.append(folder / f"{name.encode()[:100].decode(errors='ignore')}.png")
+            _save(kind.draw(part), written[-1])
+    return written, 0
+
+
+def save_figures(results: xarray.Dataset, folder: str | PathLike[str]) -> tuple[list[Path], int]:
     """Write each kind of figure as PNG and PDF, once for each value of the axes that it cannot show.
 
     Returns the PNG files, and how many past `MAX_FIGURES` of a kind were left out.
     """
-    folder.mkdir(exist_ok=True)
-    written: list[Path] = []
-    wanted = 0
-    for kind, draw in _kinds(results).items():
-        others = Layout.of(results, by_capacity=draw is learning_curves).others
-        wanted += math.prod(results.sizes[each] for each in others)
-        places = itertools.product(*(range(results.sizes[each]) for each in others))
-        for number, place in enumerate(itertools.islice(places, MAX_FIGURES), 1):
-            part = results.isel({axis: [index] for axis, index in zip(others, place, strict=True)})
-            labels = "-".join(str(part[each].item()) for each in others)
-            name = re.sub(r"[^\w.+-]+", "_", f"{kind}-{number}-{labels}" if others else kind)[:100]
-            figure = draw(part)
-            with matplotlib.rc_context(STYLE):
-                figure.savefig(folder / f"{name}.png", dpi=200)
-                figure.set_layout_engine("none")  # it is laid out, and doing so again is half the cost
-                figure.savefig(folder / f"{name}.pdf")
-            written.append(folder / f"{name}.png")
-    return written, wanted - len(written)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    saved = [save_kind(results, kind, Path(folder)) for kind in usual_kinds(results)]
+    return [path for paths, _ in saved for path in paths], sum(left_out for _, left_out in saved)

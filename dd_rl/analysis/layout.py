@@ -1,39 +1,52 @@
 """Which of a sweep's axes a figure shows by colour, and which by column."""
 
-import json
+from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
 import xarray
 
-from dd_rl.analysis.style import CAPACITY
+from dd_rl.analysis.axes import is_capacity, is_environment, varying_axes
+from dd_rl.errors import InputError
 
-_MAX_COLUMNS = 4
-
-
-def is_environment(results: xarray.Dataset, axis: str | None) -> bool:
-    if axis == "name":
-        return "env.name" in json.loads(results.attrs.get("sweep", "{}")).get("grid", ())
-    return axis in ("env", "env.name")
+MAX_COLUMNS = 5
 
 
 class Layout(NamedTuple):
-    colour: str
+    colour: str | None
     column: str | None
     others: list[str]  # which one figure cannot show
 
     @staticmethod
-    def of(results: xarray.Dataset, by_capacity: bool) -> "Layout":
-        """Colour goes to an axis too long for columns; else to agents, or to capacity if `by_capacity`."""
-        varying = [str(each) for each in results.diverged.dims if each != "seed" and results.sizes[each] > 1]
-        preferred = (*CAPACITY, "agent") if by_capacity else ("agent", *CAPACITY)
+    def of(results: xarray.Dataset, by_capacity: bool = False, without: Collection[str] = ()) -> "Layout":
+        """Colour goes to an axis too long for columns, else to interventions.
+
+        Failing those it goes to agents, or to capacity if `by_capacity`.
+        """
+        varying = [each for each in varying_axes(results) if each not in without]
+        capacity = [each for each in varying if is_capacity(results, each)]
+        preferred = ["interventions", *([*capacity, "agent"] if by_capacity else ["agent", *capacity])]
         # Environments differ in scale, so they never share a panel.
         candidates = [
             each
             for each in (*preferred, *reversed(varying))
             if each in varying and not is_environment(results, each)
         ]
-        colour = max(candidates, key=lambda each: results.sizes[each] > _MAX_COLUMNS, default="agent")
+        colour = max(candidates, key=lambda each: results.sizes[each] > MAX_COLUMNS, default=None)
+        columns = [*capacity, *varying] if colour == "interventions" else varying
         column = next(
-            (each for each in varying if each != colour and results.sizes[each] <= _MAX_COLUMNS), None
+            (each for each in columns if each != colour and results.sizes[each] <= MAX_COLUMNS), None
         )
         return Layout(colour, column, [each for each in varying if each not in (colour, column)])
+
+    def complete(self) -> "Layout":
+        """This layout, if one figure can show it."""
+        if self.others:
+            raise InputError(f"select one value of {', '.join(self.others)} first, with results.sel(...)")
+        return self
+
+    def arranged(self, values: xarray.DataArray, *inner: str) -> np.ndarray:
+        """The values as [column, colour, *inner]. Any other dimension has one label."""
+        order = [self.column, self.colour, *inner]
+        shape = [values.sizes[each] if each else 1 for each in order]
+        return values.transpose(*filter(None, order), ...).values.reshape(shape)

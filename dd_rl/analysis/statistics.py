@@ -6,7 +6,11 @@ import numpy as np
 import xarray
 from scipy.special import stdtrit
 
+from dd_rl.analysis.axes import TIME, time_axis
+from dd_rl.analysis.variables import along_budget
+
 _LAST_SHARE = 0.1
+_FINALS = ("test_return", "train_return", "test_error", "fit_error")
 
 
 def mean_interval(values: xarray.DataArray, level: float = 0.95) -> xarray.Dataset:
@@ -15,6 +19,7 @@ def mean_interval(values: xarray.DataArray, level: float = 0.95) -> xarray.Datas
     Where any seed is NaN, so is the result: a mean over the rest would keep only the survivors.
     """
     seeds, values = values.sizes["seed"], values.astype(float)
+    values = values.where(np.isfinite(values))
     mean = values.mean("seed", skipna=False)
     spread = values.std("seed", ddof=1, skipna=False) if seeds > 1 else mean * np.nan
     half_width = stdtrit(seeds - 1, (1 + level) / 2) * spread / math.sqrt(seeds)
@@ -34,30 +39,35 @@ def windowed(series: xarray.DataArray, window: int) -> xarray.DataArray:
     return series.isel({time: starts}).copy(data=means).assign_coords({time: centres})
 
 
-def time_axis(results: xarray.Dataset) -> str:
-    """The dimension in which the sweep's budget is counted."""
-    return "episode" if "episode" in results.dims else "step"
-
-
-def series_of(results: xarray.Dataset, quantity: str) -> xarray.DataArray:
-    """`return`, `entropy` or `softmax_entropy` along the time axis."""
-    if time_axis(results) == "episode":
-        return results[f"episode_{quantity}"]
-    return results["mean_return" if quantity == "return" else quantity]
+def late_mean(series: xarray.DataArray) -> xarray.DataArray:
+    """Each run's mean over the last tenth of the time up to its last value."""
+    time = next(each for each in series.dims if each in TIME)
+    series = series.transpose(..., time)
+    values = series.values
+    if not values.shape[-1]:
+        return series.sum(time) * np.nan
+    known = ~np.isnan(values)
+    length = values.shape[-1] - known[..., ::-1].argmax(-1, keepdims=True)
+    late = known & (np.arange(values.shape[-1]) >= length - np.ceil(_LAST_SHARE * length))
+    means = values.sum(-1, where=late, dtype=float) / np.where(late.any(-1), late.sum(-1), np.nan)
+    return series.isel({time: 0}, drop=True).copy(data=means)
 
 
 def summary(results: xarray.Dataset) -> xarray.Dataset:
     """For each run: its mean return and entropies over the last tenth of the budget, and its exact return.
 
-    If it was evaluated, its last estimated and true values too.
+    Where they were measured, also its last estimated and true values, held-out return and errors.
     All are NaN for a run that has diverged or is unfinished.
     """
     time = time_axis(results)
     last = {time: slice(-math.ceil(_LAST_SHARE * results.sizes[time]), None)}
-    columns = {}
-    for quantity in ("return", "entropy", "softmax_entropy"):
-        tail = series_of(results, quantity).isel(last)
-        columns[quantity] = windowed(tail, tail.sizes[time]).squeeze(time, drop=True)
+    columns = {
+        quantity: results[along_budget(results, quantity)].isel(last).astype(float).mean(time)
+        for quantity in ("return", "entropy", "softmax_entropy")
+    }
     if "true_value" in results:
         columns |= {"value": results.final_mean_value, "true_value": results.final_true_value}
-    return xarray.Dataset({**columns, "exact_return": results.final_exact_return}).where(results.finished)
+    columns |= {
+        name: results[f"final_{name}"] for name in ("exact_return", *_FINALS) if f"final_{name}" in results
+    }
+    return xarray.Dataset(columns).where(results.finished)

@@ -1,15 +1,21 @@
 """The one style of all figures."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 import xarray
+from matplotlib.axis import Axis
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from dd_rl.analysis.axes import magnitudes
+from dd_rl.analysis.wording import axis_label, display_name, number
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
+    "axes.titley": 1.0,  # finding a title's place takes as long as drawing its panel
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -18,56 +24,63 @@ STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
     "pdf.fonttype": 42,  # journals refuse the default Type 3 fonts
     "text.parse_math": False,  # a `$` in a user's label is a dollar sign
 }
+GREY = "#555555"
 _OKABE_ITO = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
-
-CAPACITY = ("hidden", "channels")
-_AXIS_LABELS = {
-    "entropy": "Policy entropy (nats)",
-    "softmax_entropy": "Entropy of softmax(Q / τ) (nats)",
-    "return": "Return",
-    "left": "Share of episodes that go left",
-    "bet_value": "Mean value of the bets ($)",
-}
-_AGENTS = {
-    "a2c": "A2C",
-    "ppo": "PPO",
-    "dqn": "DQN",
-    "double_dqn": "Double DQN",
-    "sac": "SAC",
-    "q_learning": "Q-learning",
-    "double_q": "Double Q",
-    "sarsa": "SARSA",
-    "double_sarsa": "Double SARSA",
-}
+styled = matplotlib.rc_context(STYLE)
 
 
-def axis_label(quantity: str) -> str:
-    return _AXIS_LABELS.get(quantity, quantity)
+class Palette(NamedTuple):
+    """A colour-blind-safe colour and a name for each position on an axis, in the order for a legend."""
+
+    title: str | None
+    colours: dict[int, Any]
+    names: list[str]
+
+    @staticmethod
+    def of(results: xarray.Dataset, axis: str | None) -> "Palette":
+        """Capacity and numbers get an ordered scale, on which more is darker."""
+        if axis is None:
+            return Palette(None, {0: _OKABE_ITO[0]}, [""])
+        labels, sizes = results[axis].values, magnitudes(results, axis)
+        order = list(range(len(labels))) if sizes is None else np.argsort(sizes, kind="stable").tolist()
+        scale: Any = _OKABE_ITO
+        if sizes is not None or len(labels) > len(_OKABE_ITO):
+            scale = matplotlib.colormaps["viridis"](np.linspace(0.9, 0, len(labels)))
+        return Palette(
+            None if axis == "agent" else axis_label(results, axis),
+            dict(zip(order, scale, strict=False)),
+            [display_name(axis, label) for label in labels[order]],
+        )
 
 
-def display_name(dimension: str, label: Any) -> str:
-    if dimension == "agent":
-        return _AGENTS.get(str(label), str(label))
-    return str(label).replace("x", "×") if dimension in CAPACITY else str(label)
+def spans_decades(values: np.ndarray) -> bool:
+    """Whether the finite values read better on a logarithmic scale."""
+    finite = values[np.isfinite(values)]
+    return bool(finite.size and finite.min() > 0 and finite.max() > 8 * finite.min())
 
 
-def colours(results: xarray.Dataset, dimension: str) -> dict[int, Any]:
-    """A colour-blind-safe colour for each position on an axis, in the order for a legend.
+def _short(value: float, _: int) -> str:
+    return f"{value / 1000:g}k" if 1e3 <= value < 1e6 else number(value)
 
-    Capacity and numbers get an ordered scale, on which more is darker.
-    """
-    labels = results[dimension].values
-    if dimension in CAPACITY:
-        size = results.parameters.mean([each for each in results.parameters.dims if each != dimension]).values
-    elif labels.dtype.kind in "if":
-        size = labels
-    elif len(labels) <= len(_OKABE_ITO):
-        return dict(enumerate(_OKABE_ITO[: len(labels)]))
+
+def number_ticks(axis: Axis) -> None:
+    """A few plain numbers. Call it once the scale and the limits are set."""
+    if axis.get_scale() == "log":
+        low, high = sorted(axis.get_view_interval())
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 200 * low else (1,), numticks=6))
+        axis.set_minor_locator(NullLocator())
+        axis.set_major_formatter(FuncFormatter(_short))
     else:
-        size = np.arange(len(labels))
-    scale = matplotlib.colormaps["viridis"](np.linspace(0, 0.93, len(labels))[::-1])
-    return dict(zip(np.argsort(size, kind="stable").tolist(), scale, strict=True))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+
+
+def count_ticks(axis: Axis) -> None:
+    """Whole numbers, with thousands as k."""
+    axis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    if max(axis.get_view_interval()) >= 10_000:
+        axis.set_major_formatter(EngFormatter(sep=""))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from rich import box
 from rich.table import Table
 
-from dd_rl.analysis.statistics import mean_interval, summary
+from dd_rl.analysis.axes import budget_of, counts_updates
+from dd_rl.analysis.table import summary_table
 from dd_rl.engine.plan import Plan, describe_bytes
 from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.terminal import describe_seconds, plain_console
@@ -36,42 +35,15 @@ def _print_table(
         console.print(f"and {count - _MAX_ROWS:,} more rows")
 
 
-def _estimate(mean: Any, high: Any) -> str:
-    if math.isnan(mean):
-        return "-"
-    digits = 3 if abs(mean) < 10 else 1
-    return f"{mean:.{digits}f}" + ("" if math.isnan(high) else f" ± {high - mean:.{digits}f}")
-
-
 def print_summary(results: xarray.Dataset) -> None:
-    axes = [str(each) for each in results.diverged.dims[:-1]]
-    intervals = {
-        str(name).replace("_", " "): mean_interval(values)
-        for name, values in summary(results).items()
-        if values.notnull().any()
-    }
-    parameters, diverged = results.parameters.values[..., 0], results.diverged.values.sum(-1)
-    steps = results.total_steps.values.mean(-1)
-    rows = (
-        [
-            *(str(results[axis].values[index]) for axis, index in zip(axes, place, strict=True)),
-            f"{parameters[place]:,}",
-            f"{steps[place]:,.0f}",
-            *(
-                _estimate(each["mean"].values[place], each["high"].values[place])
-                for each in intervals.values()
-            ),
-            str(diverged[place]),
-        ]
-        for place in np.ndindex(steps.shape)
-    )
-    _print_table(axes, ["parameters", "steps", *intervals, "diverged"], rows, steps.size)
+    table = summary_table(results)
+    _print_table(table.labels, table.numbers, table.rows, table.length)
     console, total = plain_console(), int(results.total_steps.sum())
-    console.print("Means over seeds ± 95% intervals. Return and entropy cover the last tenth of each run.")
-    if diverged.any():
-        console.print("A row with a diverged seed has no mean, since the others would be only the survivors.")
+    unit = "updates" if counts_updates(results) else "steps"
+    for note in table.notes:
+        console.print(note)
     console.print(
-        f"{total:,} steps in {describe_seconds(results.run_seconds)} "
+        f"{total:,} {unit} in {describe_seconds(results.run_seconds)} "
         f"({total / results.run_seconds:,.0f} a second) on {results.attrs['device']}, "
         f"after {describe_seconds(results.compile_seconds)} of compiling."
     )
@@ -90,8 +62,8 @@ def _shape(network: Network) -> str:
 
 def print_plan(plan: Plan) -> None:
     sweep, console = plan.sweep, plain_console()
-    budget = f"{sweep.episodes:,} episodes" if sweep.episodes else f"{sweep.steps:,} steps"
-    console.print(f"{sweep.runs:,} runs of {budget}, on {plan.manifest.device}")
+    length, unit = budget_of(plan.manifest.sweep)
+    console.print(f"{sweep.runs:,} runs of {length:,} {unit}, on {plan.manifest.device}")
     for axis, labels in sweep.axes.items():
         console.print(f"  {axis} ({len(labels):,}): {_listed(labels)}")
     batches = [batch for program in plan.programs for batch in program.batches]

@@ -1,21 +1,76 @@
+import warnings
+
 import numpy as np
+import pytest
 
-from dd_rl.analysis import learning_curves, save_figures
+from dd_rl import InputError
+from dd_rl.analysis import churn_curves, curves, learning_curves, probe_curves, save_figures
+from dd_rl.analysis.gallery import usual_kinds
+from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.variables import measured
+from tests.analysis.synthetic import stop, sweep_results
+
+NETWORKS = ["64", "64x64", "128x128", "64x64x64", "128x128x128"]
 
 
-def test_curves_show_the_seed_means_and_further_axes_get_their_own_figures(train, tmp_path):
-    grid = {"network.hidden": [[6], [2]], "agent.gamma": [0.9, 0.99]}
-    results = train(agent=[{"name": "a2c"}, {"name": "dqn"}], grid=grid, seeds=3, episodes=20)
+def test_curves_show_the_seed_means_and_further_axes_get_their_own_figures(tmp_path):
+    results = sweep_results({"agent": ["a2c", "dqn"], "hidden": ["6", "2"], "gamma": [0.9, 0.99]}, seeds=3)
     part = results.sel(gamma=0.9)
     figure = learning_curves(part)
     assert [text.get_text() for text in figure.legends[0].texts] == ["2", "6"]
-    expected = [part.episode_entropy[0], part.episode_softmax_entropy[1], *part.episode_return]
+    expected = [part.entropy[0], part.softmax_entropy[1], *part.mean_return]
     for axes, series in zip(figure.axes, expected, strict=True):
-        np.testing.assert_allclose(axes.lines[0].get_ydata(), series.sel(hidden="2").mean("seed"), rtol=1e-5)
+        np.testing.assert_allclose(axes.lines[0].get_ydata(), series.sel(hidden="2").mean("seed"))
 
     written, left_out = save_figures(results, tmp_path / "figures")
-    assert ([path.name for path in written], left_out) == (
-        ["learning_curves-1-0.9.png", "learning_curves-2-0.99.png"],
-        0,
-    )
-    assert learning_curves(part.sel(agent="dqn")).axes[0].get_title() == "DQN, gamma = 0.9"
+    assert [path.name for path in written] == ["learning_curves-1-0.9.png", "learning_curves-2-0.99.png"]
+    assert left_out == 0
+    assert learning_curves(part.sel(agent="dqn")).get_suptitle() == "DQN, gamma = 0.9"
+    with pytest.raises(InputError, match="select one value of gamma"):
+        learning_curves(results)
+    with pytest.raises(InputError, match="did you mean 'loss'"):
+        curves(part, "los")
+
+
+def test_interventions_get_the_colour_unless_another_axis_is_too_long_for_columns():
+    axes = {"agent": ["a2c", "dqn"], "hidden": NETWORKS, "interventions": ["none", "reset"]}
+    assert Layout.of(sweep_results(axes), by_capacity=True) == ("interventions", "hidden", ["agent"])
+    axes = {"hidden": [str(each) for each in range(1, 25)], "interventions": ["none", "reset"]}
+    assert Layout.of(sweep_results(axes)) == ("hidden", "interventions", [])
+
+
+def test_churn_is_each_runs_mean_over_its_measurements_in_columns_of_rising_capacity():
+    axes = {"hidden": ["8", "2"], "interventions": ["none", "chain"]}
+    results = sweep_results(axes, lags={"value_churn": [1, 5, 20], "policy_churn": [1, 5, 20]})
+    results["value_churn"] = results.value_churn.where(results.step % 4000 == 0)
+    results["policy_churn"] = results["final_policy_churn"] = np.nan * results.policy_churn
+    small, _ = churn_curves(results).axes
+    assert (small.get_title(), small.get_yscale()) == ("hidden = 2", "log")
+    expected = results.value_churn.sel(agent="a2c", hidden="2", interventions="chain").values[:, 3::4]
+    np.testing.assert_allclose(small.lines[1].get_xydata().T, [[1, 5, 20], expected.mean((0, 1))])
+
+
+def test_a_sparse_probe_is_joined_up_until_its_first_seed_diverges():
+    results = sweep_results({}, series=["sharpness"])
+    results["sharpness"] = results.sharpness.where(results.step % 5000 == 0)
+    stop(results, 16_000, diverged=True, seed=2)
+    figure = probe_curves(results)
+    geometric = np.exp(np.log(results.sharpness.values[0, :, 4:15:5]).mean(0))
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata().T, [[5000, 10_000, 15_000], geometric])
+    assert "1 of 8 runs diverged" in figure.get_supxlabel().replace("\n", " ")
+
+
+def test_built_in_probes_share_figures_and_a_users_probe_has_its_own():
+    results = sweep_results({}, series=["sharpness", "weight_norm", "mine"], lags={"greedy_churn": [1, 2]})
+    drawn = [kind.name for kind in usual_kinds(results) if not kind.needs or measured(results, kind.needs)]
+    assert drawn == ["learning_curves", "probes", "churn", "entropy_association", "mine"]
+
+
+def test_long_labels_stay_inside_the_figure_and_apart():
+    long = [f"reset(every={each}, layers=2, keep_optimizer=true)+chain $x_$" for each in range(5)]
+    with warnings.catch_warnings(action="error"):
+        figure = curves(sweep_results({"variant": long, "interventions": long[:4]}, seeds=1), "loss")
+        boxes = [each.get_window_extent() for each in (figure.legends[0], *(a.title for a in figure.axes))]
+    for index, box in enumerate(boxes):
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+        assert not any(box.overlaps(other) for other in boxes[:index])

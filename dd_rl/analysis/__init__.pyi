@@ -1,0 +1,12 @@
+from .correlation import association as association
+from .correlation_figure import association_figure as association_figure
+from .figures import churn_curves as churn_curves
+from .figures import curves as curves
+from .figures import generalization_curves as generalization_curves
+from .figures import learning_curves as learning_curves
+from .figures import overestimation as overestimation
+from .figures import probe_curves as probe_curves
+from .gallery import save_figures as save_figures
+from .statistics import mean_interval as mean_interval
+from .statistics import summary as summary
+from .statistics import windowed as windowed

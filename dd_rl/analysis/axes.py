@@ -1,0 +1,90 @@
+"""What a dataset's axes stand for."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray
+
+from dd_rl.errors import InputError, suggestion
+
+ARCHITECTURE = ("hidden", "channels")
+TIME = ("episode", "step")
+_AMOUNT_OF_DATA = re.compile(r"(^|[._])(levels|transitions|samples|buffer_size|data(set)?_size)$")
+_FEWEST_FOR_A_CURVE = 3
+
+
+def sweep_of(results: xarray.Dataset) -> dict[str, Any]:
+    return json.loads(results.attrs.get("sweep", "{}"))
+
+
+def budget_of(sweep: Mapping[str, Any]) -> tuple[int, str]:
+    """The length of each run, and its unit."""
+    return next((sweep[unit], unit) for unit in ("episodes", "steps", "updates") if sweep.get(unit))
+
+
+def counts_updates(results: xarray.Dataset) -> bool:
+    """Whether the sweep trains on fixed data, where `step` counts updates."""
+    return bool(sweep_of(results).get("updates"))
+
+
+def time_axis(results: xarray.Dataset) -> str:
+    """The dimension in which the sweep's budget is counted."""
+    return "episode" if "episode" in results.dims else "step"
+
+
+def cell_axes(results: xarray.Dataset) -> list[str]:
+    """The sweep's axes but `seed`. The runs that differ only in seed make a cell."""
+    return [str(each) for each in results.diverged.dims if each != "seed"]
+
+
+def varying_axes(results: xarray.Dataset) -> list[str]:
+    return [each for each in cell_axes(results) if results.sizes[each] > 1]
+
+
+def require_axis(values: xarray.Dataset | xarray.DataArray, axis: str) -> None:
+    if axis not in values.dims:
+        raise InputError(f"{axis!r} is not a dimension here; {suggestion(axis, map(str, values.dims))}")
+
+
+def is_environment(results: xarray.Dataset, axis: str | None) -> bool:
+    if axis == "name":
+        return "env.name" in sweep_of(results).get("grid", ())
+    return axis in ("env", "env.name")
+
+
+def _parameters_along(results: xarray.Dataset, axis: str) -> np.ndarray:
+    return results.parameters.mean([each for each in results.parameters.dims if each != axis]).values
+
+
+def is_capacity(results: xarray.Dataset, axis: str) -> bool:
+    """Whether it varies the network's size. Variants do if each has its own size, over a factor of two."""
+    if "parameters" not in results or axis not in (*ARCHITECTURE, "variant"):
+        return False
+    sizes = _parameters_along(results, axis)
+    return axis in ARCHITECTURE or (len(set(sizes)) == len(sizes) and sizes.max() >= 2 * sizes.min() > 0)
+
+
+def magnitudes(results: xarray.Dataset, axis: str) -> np.ndarray | None:
+    """A number for each label, if they have an order: the parameters of a network, or the label itself."""
+    if is_capacity(results, axis):
+        return _parameters_along(results, axis)
+    return results[axis].values if results[axis].dtype.kind in "iuf" else None
+
+
+def in_order(results: xarray.Dataset, axis: str) -> xarray.Dataset:
+    """The results with that axis running from least to most, if its labels have an order."""
+    require_axis(results, axis)
+    sizes = magnitudes(results, axis)
+    if sizes is None or (np.diff(sizes) >= 0).all():
+        return results
+    return results.isel({axis: np.argsort(sizes, kind="stable")})
+
+
+def size_axes(results: xarray.Dataset) -> list[str]:
+    """The axes of capacity, then those of the amount of data, that are long enough for a curve."""
+    long = [each for each in cell_axes(results) if results.sizes[each] >= _FEWEST_FOR_A_CURVE]
+    data = [each for each in long if _AMOUNT_OF_DATA.search(each) and magnitudes(results, each) is not None]
+    return [each for each in long if is_capacity(results, each)] + data

@@ -1,0 +1,75 @@
+"""Runs as points, one quantity against others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray
+from matplotlib.figure import Figure
+
+from dd_rl.analysis.axes import TIME
+from dd_rl.analysis.correlation import association
+from dd_rl.analysis.frame import Frame, shared_title
+from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.runs import missing_note, outcome
+from dd_rl.analysis.style import Palette, number_ticks, spans_decades, styled
+from dd_rl.analysis.wording import quantity_label
+
+_MOST_VECTOR_POINTS = 2000
+
+
+@styled
+def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) -> Figure:
+    """Each run's `y` against its `x`, or against each of several, under what `association` finds."""
+    names = [x] if isinstance(x, str) else list(x)
+    colour = Layout.of(results, by_capacity=True).colour
+    palette, heights = Palette.of(results, colour), outcome(results, y)
+    caption = (
+        "Each point is a run. Spearman's correlation over all runs, and within runs that differ only in "
+        f"seed, with 95% intervals over seeds. {missing_note(results, 'not shown', 'not shown')}"
+    )
+    figure, (panels,) = Frame(
+        shared_title(results),
+        [_findings(association(results, name, y)) for name in names],
+        [[_label(results, y)] * len(names)],
+        [_label(results, name) for name in names],
+        caption,
+        palette,
+        share_x=False,
+        plain_titles=True,
+    ).build()
+
+    def by_colour(values: xarray.DataArray) -> np.ndarray:
+        ordered = values.broadcast_like(heights).transpose(*filter(None, [colour]), *set_aside)
+        return ordered.values.reshape(len(palette.colours), -1)
+
+    set_aside = [each for each in heights.dims if each != colour]
+    for axes, name in zip(panels, names, strict=True):
+        places = outcome(results, name)
+        for index, each in palette.colours.items():
+            points = by_colour(places)[index], by_colour(heights)[index]
+            dense = heights.size > _MOST_VECTOR_POINTS
+            axes.plot(*points, "o", color=each, alpha=0.7, markeredgewidth=0, rasterized=dense)
+        if spans_decades(places.values):
+            axes.set_xscale("log")
+        number_ticks(axes.xaxis)
+    if spans_decades(heights.values):
+        panels[0].set_yscale("log")
+    number_ticks(panels[0].yaxis)
+    return figure
+
+
+def _label(results: xarray.Dataset, name: str) -> str:
+    dimensions, label = results[name].dims, quantity_label(name)
+    if "lag" in dimensions:
+        label += f", lag {int(results.lag.max())}"
+    return f"{label}, last tenth" if any(each in dimensions for each in TIME) else label
+
+
+def _findings(found: xarray.Dataset) -> str:
+    lines = []
+    for scope, estimate, low, high in zip(
+        ("all", "within"), found.estimate.values, found.low.values, found.high.values, strict=True
+    ):
+        interval = "" if np.isnan(low) else f" [{low:z.2f},\u00a0{high:z.2f}]"
+        lines.append(f"{scope} undefined" if np.isnan(estimate) else f"{scope} {estimate:z.2f}{interval}")
+    return "\n".join(lines).replace("-", "−")

@@ -1,0 +1,97 @@
+"""What a dataset's variables stand for."""
+
+from collections.abc import Iterable
+
+import xarray
+
+from dd_rl.errors import InputError, suggestion
+
+PROBES = (
+    "dormant_fraction",
+    "effective_rank",
+    "sharpness",
+    "relative_sharpness",
+    "weight_norm",
+    "gradient_norm",
+)
+CHURN = (
+    "greedy_churn",
+    "value_churn",
+    "greedy_value_churn",
+    "policy_churn",
+    "clip_violations",
+    "critic_churn",
+    "actor_churn",
+)
+GENERALIZATION = (
+    "test_return",
+    "train_return",
+    "generalization_gap",
+    "test_error",
+    "train_error",
+    "fit_error",
+)
+_ORDINARY = ("mean_return", "entropy", "softmax_entropy", "loss", "mean_value", "eval_return", "true_value")
+
+
+def along_budget(results: xarray.Dataset, quantity: str) -> str:
+    """The name of the series of `return`, or of any other quantity, in the unit of the sweep's budget."""
+    if f"episode_{quantity}" in results:
+        return f"episode_{quantity}"
+    return "mean_return" if quantity == "return" else quantity
+
+
+def variable_of(results: xarray.Dataset, name: str) -> xarray.DataArray:
+    if name not in results.data_vars:
+        raise InputError(f"the results have no {name!r}; {suggestion(name, map(str, results.data_vars))}")
+    return results[name]
+
+
+def quantity_of(name: str) -> str:
+    """What a variable measures, whenever it does so."""
+    return name.removeprefix("final_").removeprefix("episode_")
+
+
+def is_error(name: str) -> bool:
+    return name.endswith("error")
+
+
+def is_return(name: str) -> bool:
+    return name.endswith("return")
+
+
+def measured(results: xarray.Dataset, names: Iterable[str]) -> list[str]:
+    """Those of the variables that some run has a value of."""
+
+    def has_values(name: str) -> bool:
+        # A last value saves reading the whole series.
+        return any(each in results and results[each].notnull().any() for each in (f"final_{name}", name))
+
+    return [name for name in names if has_values(name)]
+
+
+def shifted_returns(results: xarray.Dataset) -> list[str]:
+    """The returns on further sets of held-out levels."""
+    return [name for name in _further(results) if "test_return" in results and is_return(name)]
+
+
+def other_series(results: xarray.Dataset) -> list[str]:
+    """What an environment, an agent or a user's probe added, along the budget if it is stored so."""
+    shifted = shifted_returns(results)
+    return [along_budget(results, name) for name in _further(results) if name not in shifted]
+
+
+def _further(results: xarray.Dataset) -> list[str]:
+    known = {*_ORDINARY, *PROBES, *CHURN, *GENERALIZATION}
+    return [str(name) for name, each in results.items() if "step" in each.dims and name not in known]
+
+
+def has_softmax(results: xarray.Dataset) -> xarray.DataArray:
+    """For each agent, whether it acts ε-greedily: its entropy only follows ε, so we show its softmax's."""
+    finals = results.final_softmax_entropy
+    return finals.notnull().any([each for each in finals.dims if each != "agent"])
+
+
+def telling_entropy(results: xarray.Dataset) -> str:
+    """The entropy by which all of these agents can be compared."""
+    return "softmax_entropy" if has_softmax(results).all() else "entropy"

@@ -1,0 +1,97 @@
+"""How axes, labels, variables and numbers read in figures, tables and verdicts."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import xarray
+
+from dd_rl.analysis.axes import ARCHITECTURE, counts_updates
+from dd_rl.analysis.variables import is_return, quantity_of
+
+_QUANTITIES = {
+    "entropy": "Policy entropy (nats)",
+    "softmax_entropy": "Entropy of softmax(Q / τ) (nats)",
+    "return": "Return",
+    "mean_return": "Return",
+    "exact_return": "Exact return",
+    "eval_return": "Return of the greedy policy",
+    "loss": "Loss",
+    "left": "Share of episodes that go left",
+    "bet_value": "Mean value of the bets ($)",
+    "test_return": "Held-out return",
+    "train_return": "Training return",
+    "generalization_gap": "Training − held-out return",
+    "test_error": "Held-out error",
+    "train_error": "Error on the training levels",
+    "fit_error": "Residual on the data set",
+    "dormant_fraction": "Share of dormant units",
+    "effective_rank": "Effective rank",
+    "sharpness": "Sharpness",
+    "relative_sharpness": "Relative sharpness",
+    "weight_norm": "Weight norm",
+    "gradient_norm": "Gradient norm",
+    "greedy_churn": "Share of greedy actions changed",
+    "value_churn": "Change in all actions' values",
+    "greedy_value_churn": "Change in the greedy action's value",
+    "policy_churn": "Change in the policy",
+    "clip_violations": "Share of ratios outside the clip range",
+    "critic_churn": "Change in value due to the critic",
+    "actor_churn": "Change in value due to the actor",
+}
+_AGENTS = {
+    "a2c": "A2C",
+    "ppo": "PPO",
+    "dqn": "DQN",
+    "double_dqn": "Double DQN",
+    "sac": "SAC",
+    "q_learning": "Q-learning",
+    "double_q": "Double Q",
+    "sarsa": "SARSA",
+    "double_sarsa": "Double SARSA",
+}
+_AXES = {"hidden": "Hidden layers", "episode": "Episode", "step": "Environment step", "lag": "Lag (updates)"}
+_SELF_EXPLAINING = ("agent", "env", "variant")
+
+
+def quantity_label(name: str) -> str:
+    quantity = quantity_of(name)
+    if quantity not in _QUANTITIES and is_return(quantity):
+        return f"Return, {quantity.removesuffix('return').strip('_')}"
+    return _QUANTITIES.get(quantity, quantity)
+
+
+def axis_label(results: xarray.Dataset, axis: str) -> str:
+    return "Update" if axis == "step" and counts_updates(results) else _AXES.get(axis, axis)
+
+
+def display_name(axis: str, label: Any) -> str:
+    if axis == "agent":
+        return _AGENTS.get(str(label), str(label))
+    return str(label).replace("x", "×") if axis in ARCHITECTURE else str(label)
+
+
+def describe_labels(labels: Mapping[str, Any]) -> str:
+    """Such as `DQN, gamma = 0.9`."""
+    return ", ".join(
+        display_name(axis, label) if axis in _SELF_EXPLAINING else f"{axis} = {display_name(axis, label)}"
+        for axis, label in labels.items()
+    )
+
+
+def number(value: float) -> str:
+    """Three significant digits, or a whole number in full up to a million."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    text = f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_missing(runs: int, diverged: int, unfinished: int, if_diverged: str, if_unfinished: str) -> str:
+    """A sentence for each kind of run that has no result, with what became of them."""
+    kinds = (diverged, "diverged", if_diverged), (unfinished, "unfinished", if_unfinished)
+    return " ".join(f"{count:,} of {runs:,} runs {state}: {fate}." for count, state, fate in kinds if count)
