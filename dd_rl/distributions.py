@@ -6,8 +6,9 @@ Each samples from uniform numbers, so the engine can draw those for many steps a
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,10 +28,19 @@ class Distribution(Protocol):
     def greedy(self) -> Distribution:
         """The same policy, without its exploration."""
 
+    def kl(self, other: Any) -> jax.Array:
+        """The Kullback-Leibler divergence of `other`, a distribution of the same kind, from this one."""
+
 
 def pick(values: jax.Array, action: jax.Array) -> jax.Array:
     """Each row's value for its action. Unlike indexing, its gradient needs no scatter."""
     return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
+
+
+def mean_change(new: jax.Array, old: jax.Array, size: Callable[..., jax.Array] = abs) -> jax.Array:
+    """The mean size of the differences between two sets of values, over the actions that exist."""
+    exists = old != -jnp.inf
+    return size(jnp.where(exists, new, 0) - jnp.where(exists, old, 0)).sum() / exists.sum()
 
 
 def running_sum(values: jax.Array) -> jax.Array:
@@ -87,6 +97,19 @@ class Categorical:
     def entropy(self) -> jax.Array:
         return -(self.probabilities * jnp.where(self.probabilities == 0, 0, self.log_probabilities)).sum(-1)
 
+    def kl(self, other: Categorical) -> jax.Array:
+        # Summing p (e^d - 1 - d) rather than -p d keeps a tiny divergence accurate, and never negative.
+        mine, theirs = (
+            jnp.where(self.log_probabilities == -jnp.inf, 0, each.log_probabilities) for each in (self, other)
+        )
+        change = theirs - mine
+        gained = jnp.where(
+            change < 1,
+            self.probabilities * jnp.expm1(jnp.minimum(change, 1)),
+            other.probabilities - self.probabilities,
+        )
+        return (gained - self.probabilities * change).sum(-1)
+
     def greedy(self) -> Categorical:
         return Categorical.epsilon_greedy(self.log_probabilities, 0.0)
 
@@ -107,6 +130,11 @@ class Gaussian:
 
     def entropy(self) -> jax.Array:
         return jnp.broadcast_to(self.log_std + 0.5 + _HALF_LOG_TWO_PI, self.mean.shape).sum(-1)
+
+    def kl(self, other: Gaussian) -> jax.Array:
+        log_ratio = 2 * (self.log_std - other.log_std)
+        deviation = (self.mean - other.mean) * jnp.exp(-other.log_std)
+        return 0.5 * (jnp.expm1(log_ratio) - log_ratio + deviation**2).sum(-1)
 
     def greedy(self) -> Gaussian:
         return Gaussian(self.mean, jnp.full_like(self.log_std, -jnp.inf))
@@ -139,6 +167,9 @@ class SquashedGaussian:
         return jnp.where(
             self.uniform, self.inner.mean.shape[-1] * math.log(2), self.inner.entropy() + squashing
         )
+
+    def kl(self, other: SquashedGaussian) -> jax.Array:
+        return self.inner.kl(other.inner)  # squashing both alike leaves it unchanged
 
     def greedy(self) -> SquashedGaussian:
         return SquashedGaussian(self.inner.greedy())

@@ -28,6 +28,10 @@ class Stream(IntEnum):
     NEXT_ACTION = 6
     EVALUATION = 7
     PROBE = 8
+    REFERENCE = 9
+    INTERVENTION = 10
+    HELD_OUT_STEP = 11
+    EXTRA_UPDATES = 12
     PARAMETERS = 1 << 16  # and upwards: one stream for each parameter array
 
 
@@ -56,6 +60,14 @@ def draw(seed: jax.Array, clocks: jax.Array, words: Mapping[Stream, int]) -> Wor
     }
 
 
+def draw_on(
+    seed: jax.Array, stream: Stream, clock: jax.Array, first_slot: jax.Array, words: Mapping[Stream, int]
+) -> Words:
+    """The given numbers of words, all from one clock of `stream`, in place of their own streams'."""
+    block = hashed(seed, stream, clock, first_slot + jnp.arange(sum(words.values()), dtype=jnp.uint32))[0]
+    return dict(zip(words, jnp.split(block, np.cumsum(list(words.values()))[:-1]), strict=True))
+
+
 def uniform(words: jax.Array) -> jax.Array:
     """Uniform numbers strictly between 0 and 1."""
     return ((words >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
@@ -69,3 +81,7 @@ def below(words: jax.Array, bound: jax.Array | int) -> jax.Array:
 def key(words: jax.Array) -> jax.Array:
     """A `jax.random` key from two words, for code that draws its own numbers."""
     return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def key_at(seed: jax.Array, stream: Stream, clock: jax.Array) -> jax.Array:
+    return key(draw(seed, clock[None], {stream: 2})[stream][0])

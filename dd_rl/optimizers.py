@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Annotated, Any
 
 from dd_rl.deferred import optax
@@ -16,16 +18,36 @@ class Optimizer(Settings):
     max_grad_norm: Positive | None = None
     eps: Positive = 1e-8
 
-    def build(self, learning_rate: Any) -> optax.GradientTransformation:
-        """Clip, then step. `adamw` decays the weights directly; the rest add the decay to the gradient."""
-        steps = [] if self.max_grad_norm is None else [optax.clip_by_global_norm(self.max_grad_norm)]
+    def build(self, learning_rate: Any, by_layer: bool = False) -> optax.GradientTransformation:
+        """Clip, then step. With `by_layer`, each layer has a state of its own, step count included."""
+        clip = [] if self.max_grad_norm is None else [optax.clip_by_global_norm(self.max_grad_norm)]
+        steps = self._steps(learning_rate)
+        return optax.chain(*clip, *([_for_each_layer(optax.chain(*steps))] if by_layer else steps))
+
+    def _steps(self, learning_rate: Any) -> list[optax.GradientTransformation]:
+        """`adamw` decays the weights directly; the rest add the decay to the gradient."""
         if self.name == "adamw":
             decay = 0.01 if self.weight_decay is None else self.weight_decay
-            return optax.chain(*steps, optax.adamw(learning_rate, eps=self.eps, weight_decay=decay))
-        if self.weight_decay is not None:
-            steps.append(optax.add_decayed_weights(self.weight_decay))
+            return [optax.adamw(learning_rate, eps=self.eps, weight_decay=decay)]
+        steps = [] if self.weight_decay is None else [optax.add_decayed_weights(self.weight_decay)]
         if self.name == "adam":
-            return optax.chain(*steps, optax.adam(learning_rate, eps=self.eps))
+            return [*steps, optax.adam(learning_rate, eps=self.eps)]
         if self.name == "rmsprop":
-            return optax.chain(*steps, optax.rmsprop(learning_rate, eps=self.eps))
-        return optax.chain(*steps, optax.sgd(learning_rate))
+            return [*steps, optax.rmsprop(learning_rate, eps=self.eps)]
+        return [*steps, optax.sgd(learning_rate)]
+
+
+def map_layers(function: Callable[..., Any], *trees: Any) -> dict[str, Any]:
+    """Map over trees that are nested by network and then layer, for the layers of the first."""
+    return {
+        name: {layer: function(*(tree[name][layer] for tree in trees)) for layer in layers}
+        for name, layers in trees[0].items()
+    }
+
+
+def _for_each_layer(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        both = map_layers(inner.update, gradient, state, params)
+        return map_layers(itemgetter(0), both), map_layers(itemgetter(1), both)
+
+    return optax.GradientTransformation(lambda params: map_layers(inner.init, params), update)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -37,6 +37,15 @@ NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 Flag = Annotated[bool, Field(strict=True), BeforeValidator(_plain)]
 Label = Annotated[str, Field(min_length=1)]
+
+
+def divide_up(number: Any, divisor: int) -> Any:
+    return -(-number // divisor)
+
+
+def unset_by(word: str) -> Callable[[Any], Any]:
+    """For a setting whose default has a name, since TOML has no None."""
+    return lambda value: None if isinstance(value, str) and squash(value) == word else value
 
 
 def squash(name: str) -> str:

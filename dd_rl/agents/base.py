@@ -42,10 +42,13 @@ class Agent(Named):
     gamma: Fraction = 0.99
     network: Network | None = None  # overrides the sweep's, key by key
     optimizer: Optimizer | None = None
+    interventions: Any = None  # replaces the sweep's list
 
-    # This agent's defaults for those two tables, under whatever the sweep sets.
+    # This agent's defaults for the two tables, under whatever the sweep sets.
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    is_neural: ClassVar[bool] = True  # if not, the sweep's two tables do not apply to it
+    is_neural: ClassVar[bool] = True  # if not, none of those three applies to it
+    # The names of the networks that make up its "actor" and its "critic".
+    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def kind(self) -> str:
         from dd_rl.agents import BUILT_IN
@@ -69,6 +72,14 @@ class Agent(Named):
 
     @abstractmethod
     def loss(self, networks: Networks, batch: Transition) -> jax.Array: ...
+
+    def loss_terms(self, networks: Networks, batch: Transition) -> Mapping[str, jax.Array]:
+        """If the loss is a sum: its terms for each row, with those of `roles` under their names."""
+        return {}
+
+    def ratio_limit(self) -> float | None:
+        """How far from 1 it means to let an action's probability ratio move, if it sets a limit."""
+        return None
 
     def final_policy(self, online: Functions, observation: jax.Array) -> Distribution:
         """The policy that the agent has learned, without any exploration added to it."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 from dd_rl.agents.base import Functions, Networks, Target
 from dd_rl.agents.families import ReplayAgent, ValueAgent
 from dd_rl.agents.returns import td_target
@@ -20,6 +23,8 @@ class DQN(ValueAgent, ReplayAgent):
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.05
     epsilon_steps: CountOrZero = 10_000
+
+    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"critic": ("q",)}
 
     def heads(self, spaces: Spaces) -> dict[str, Head]:
         return {"q": Head(spaces.action.size, per_action=True)}

@@ -9,10 +9,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
 
-from dd_rl.agents.base import Agent, BatchSize, Functions
-from dd_rl.deferred import jax
+from dd_rl.agents.base import Agent, BatchSize, Functions, Networks
+from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Categorical, Gaussian
-from dd_rl.experience import Replay
+from dd_rl.experience import Replay, Transition
 from dd_rl.networks import Vector
 from dd_rl.settings import Count, CountOrZero, Flag, NonNegative, Positive, Real, mistake
 from dd_rl.spaces import Spaces
@@ -91,7 +91,14 @@ class ReplayAgent(Agent):
         )
 
 
-class ActorCritic(Agent):
+class SumOfTerms(Agent):
+    """Its loss is the sum of its `loss_terms`."""
+
+    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+        return jnp.mean(sum(self.loss_terms(networks, batch).values()))
+
+
+class ActorCritic(SumOfTerms):
     """On-policy, with a softmax over discrete actions or a Gaussian whose spread ignores the state."""
 
     rollout_steps: BatchSize = 1

@@ -31,6 +31,7 @@ class PPO(ActorCritic):
     minibatches: BatchSize = 4
     normalize_advantages: Flag = True
 
+    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"actor": ("actor", "log_std"), "critic": ("critic",)}
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "network": {"activation": "tanh"},
         "optimizer": {"max_grad_norm": 0.5, "eps": 1e-5},
@@ -73,7 +74,10 @@ class PPO(ActorCritic):
             value + advantage,
         )
 
-    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+    def ratio_limit(self) -> float:
+        return self.clip
+
+    def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, jax.Array]:
         old_log_probability, advantage, target = batch.extras
         if self.normalize_advantages and len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std(ddof=1) + 1e-8)
@@ -81,4 +85,4 @@ class PPO(ActorCritic):
         ratio = jnp.exp(policy.log_probability(batch.action) - old_log_probability)
         gain = jnp.minimum(ratio * advantage, ratio.clip(1 - self.clip, 1 + self.clip) * advantage)
         error = target - self.value(networks.online, batch.observation)
-        return (self.value_coef * error**2 - gain - self.entropy_coef * policy.entropy()).mean()
+        return {"actor": -gain - self.entropy_coef * policy.entropy(), "critic": self.value_coef * error**2}

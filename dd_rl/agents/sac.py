@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from dd_rl.agents.base import BatchSize, Functions, Networks, Target
-from dd_rl.agents.families import ReplayAgent
+from dd_rl.agents.families import ReplayAgent, SumOfTerms
 from dd_rl.agents.returns import td_target
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.distributions import Gaussian, SquashedGaussian
@@ -21,7 +21,7 @@ _CRITICS = ("critic_1", "critic_2")
 _LOG_STD_RANGE = (-20, 2)
 
 
-class SAC(ReplayAgent):
+class SAC(SumOfTerms, ReplayAgent):
     """Soft actor-critic, with twin critics and a learned temperature. One update steps all of them."""
 
     learning_rate: Positive = 3e-4
@@ -32,6 +32,7 @@ class SAC(ReplayAgent):
     initial_temperature: Positive = 1.0
     target_entropy: Real = -0.5  # for each dimension of the action
 
+    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"actor": ("actor",), "critic": _CRITICS}
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {"network": {"hidden": (256, 256)}}
 
     @classmethod
@@ -60,7 +61,7 @@ class SAC(ReplayAgent):
     def value(self, online: Functions, observation: jax.Array) -> jax.Array:
         return _least_q(online, observation, jnp.tanh(self.final_policy(online, observation).inner.mean))
 
-    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+    def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, Any]:
         online, fixed, target = networks
         temperature = self.initial_temperature * jnp.exp(fixed["log_temperature"]()[0])
 
@@ -78,7 +79,8 @@ class SAC(ReplayAgent):
         )
         value, log_probability = soft_value(online, fixed, batch.observation, noise)
         excess_entropy = jax.lax.stop_gradient(-log_probability - self.target_entropy * noise.shape[-1])
-        return (critic_loss - value + online["log_temperature"]()[0] * excess_entropy).mean()
+        temperature_loss = online["log_temperature"]()[0] * excess_entropy
+        return {"actor": -value, "critic": critic_loss, "temperature": temperature_loss}
 
 
 def _least_q(critics: Functions, observation: jax.Array, action: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dd_rl import agents, envs
+from dd_rl import agents, envs, interventions, probes
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.envs.gymnax_adapter import gymnax_ids
 from dd_rl.errors import InputError, suggestion
@@ -31,7 +31,7 @@ def _entry(section: str, names: list[str], cls: type[Settings]) -> Entry:
     defaults = {
         name: field.default
         for name, field in cls.model_fields.items()
-        if name not in ("label", "network", "optimizer") and not field.is_required()
+        if name not in ("label", "network", "optimizer", "interventions") and not field.is_required()
     }
     if issubclass(cls, agents.Agent) and cls.is_neural:
         defaults |= dotted(cls.table_defaults)
@@ -47,6 +47,10 @@ def _entries() -> Iterator[Entry]:
         yield _entry("Agents", [name], agent)
     yield _entry("Tables", ["network"], Network)
     yield _entry("Tables", ["optimizer"], Optimizer)
+    for name, intervention in interventions.BUILT_IN.items():
+        yield _entry("Interventions", [name], intervention)
+    for name, probe in probes.BUILT_IN.items():
+        yield _entry("Probes", [name], probe)
     for name, env in envs.BUILT_IN.items():
         yield _entry("Environments", [name], env)
     yield _entry("DM Control environments (the `mujoco` extra)", TASKS, envs.DMControl)

@@ -42,7 +42,7 @@ def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
 
 
 def _rows(setup: Setup) -> int:
-    return setup.env.spaces().observation.size if is_tabulated(setup) else setup.experience.batch_rows
+    return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
 
 
 def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:

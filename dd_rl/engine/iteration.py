@@ -1,117 +1,144 @@
 """One iteration of one run: collect a rollout, then learn."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from dd_rl import noise
-from dd_rl.agents import Networks
 from dd_rl.engine.collect import collect, collecting_words
-from dd_rl.engine.lanes import Lanes
-from dd_rl.engine.run import Actor, Budget, Learner, Run
+from dd_rl.engine.events import buffer_start
+from dd_rl.engine.history import History
+from dd_rl.engine.lanes import Lanes, select
+from dd_rl.engine.run import Budget, Learner, Run, State
+from dd_rl.engine.update import update
 from dd_rl.experience import Transition
 from dd_rl.networks.model import Params
 from dd_rl.noise import Stream, Words
+from dd_rl.settings import divide_up
+
+
+def _learning_words(run: Run) -> dict[Stream, int]:
+    experience = run.experience
+    return {
+        Stream.BATCH: experience.words,
+        Stream.LOSS: experience.updates * experience.batch_rows * run.agent.loss_draws(run.env.spaces()),
+        Stream.REFERENCE: experience.updates * run.setup.reference_rows,
+    }
 
 
 def words_needed(run: Run) -> dict[Stream, int]:
-    experience = run.experience
-    loss_words = experience.updates * experience.batch_rows * run.agent.loss_draws(run.env.spaces())
-    return {**collecting_words(run), Stream.BATCH: experience.words, Stream.LOSS: loss_words}
+    return collecting_words(run) | _learning_words(run)
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """What there is to learn from after a rollout."""
+
+    run: Run
+    memory: Any
+    rollout: Transition
+    end: jax.Array  # the step at which the rollout ended
+    since: jax.Array | None  # the first step that the memory may hold
+    spent: jax.Array  # the share of the budget
+
+    def round(
+        self,
+        words: Words,
+        learner: Learner,
+        target: Params,
+        viewed: Any = None,
+        log: Any = None,
+        note: Any = None,
+    ) -> tuple[Learner, Any]:
+        """Make the agent's updates for one rollout. After each, `log` becomes `note(log, index, learner)`."""
+        run, experience = self.run, self.run.experience
+        optimizer = run.optimizer(self.spent)
+
+        def step(carry: tuple[Learner, Any], draws: Any, viewed: Any = None) -> tuple[Any, None]:
+            (learner, log), (index, choice, loss_words, reference_words) = carry, draws
+            batch, reference = experience.batch(self.memory, self.rollout, choice), None
+            if loss_words.size:
+                batch = batch._replace(noise=noise.uniform(loss_words).reshape(*batch.reward.shape, -1))
+            if reference_words.size:
+                rows = experience.any_rows(reference_words, self.end, self.since)
+                reference = experience.recall(self.memory, self.rollout, rows)
+            viewed = viewed or jax.vjp(run.model(learner).view, learner.params)
+            learner = update(run, optimizer, learner, target, batch, reference, *viewed)
+            return (learner, log and note(log, index, learner)), None
+
+        count = experience.updates
+        draws = [
+            jnp.arange(count),
+            experience.choices(words[Stream.BATCH], self.end, self.since),
+            *(
+                words[each].reshape(count, words[each].size // count)
+                for each in (Stream.LOSS, Stream.REFERENCE)
+            ),
+        ]
+        if count == 1:
+            return step((learner, log), [each[0] for each in draws], viewed)[0]
+        return jax.lax.scan(step, (learner, log), draws)[0]
+
+    def extra_rounds(self, count: jax.Array, learner: Learner, target: Params) -> tuple[Learner, Params]:
+        """No steps pass, so the target is copied as often as it would be if they did."""
+        run, needed = self.run, _learning_words(self.run)
+
+        def one_round(number: jax.Array, carry: tuple[Learner, Params]) -> tuple[Learner, Params]:
+            first_slot = jnp.uint32(number) * sum(needed.values())
+            words = noise.draw_on(run.seed, Stream.EXTRA_UPDATES, self.end, first_slot, needed)
+            learner, target = self.round(words, *carry)[0], carry[1]
+            if period := run.copy_period:
+                due = (number + 1) % divide_up(period, run.experience.stride) == 0
+                target = jax.lax.cond(due, lambda: run.copied_target(learner), lambda: target)
+            return learner, target
+
+        return jax.lax.fori_loop(0, count, one_round, (learner, target))
 
 
 def iterate(
-    run: Run,
-    lanes: Lanes,
-    budget: Budget,
-    clock: jax.Array,
-    words: Words,
-    actor: Actor,
-    learner: Learner,
-    copied_target: Params,
-) -> tuple[Actor, Learner, jax.Array]:
+    run: Run, lanes: Lanes, budget: Budget, clock: jax.Array, words: Words, state: State
+) -> tuple[State, jax.Array]:
     """Iteration number `clock`. Also returns the sums of the episodes that ended in it."""
-    experience, model, before = run.experience, run.model(learner), actor.progress
+    experience, before, target = run.experience, state.actor.progress, state.copied_target
+    model, start = run.model(state.learner), clock * experience.stride
     # Acting and a lone update share this view, so a tabulated network runs once in an iteration.
-    viewed = jax.vjp(model.view, learner.params)
-    online, start = model.functions(viewed[0]), clock * experience.stride
-    actor, rollout, episodes = collect(run, online, budget, start, words, actor)
-    end = start + experience.stride
+    viewed = jax.vjp(model.view, state.learner.params)
+    online, end, since = model.functions(viewed[0]), start + experience.stride, buffer_start(run, start)
+    actor, rollout, episodes = collect(run, online, budget, start, words, state.actor)
     completed = (before.steps < end) & (actor.progress.steps == end)
+    ready = experience.ready(end if since is None else end - since)
+    spent = jnp.maximum(before.steps / budget.steps, before.episodes / budget.episodes)
+    lesson = _Lesson(
+        run, actor.memory, rollout._replace(extras=run.agent.extras(online, rollout)), end, since, spent
+    )
 
-    def learn() -> Learner:
-        optimizer = run.optimizer(jnp.maximum(before.steps / budget.steps, before.episodes / budget.episodes))
-        source = rollout._replace(extras=run.agent.extras(online, rollout))
-
-        def update(learner: Learner, draws: Any, viewed: Any = None) -> tuple[Learner, None]:
-            choice, loss_words = draws
-            batch = experience.batch(actor.memory, source, choice)
-            if loss_words.size:
-                batch = batch._replace(noise=noise.uniform(loss_words).reshape(*batch.reward.shape, -1))
-            viewed = viewed or jax.vjp(model.view, learner.params)
-            return _update(run, optimizer, learner, copied_target, batch, *viewed), None
-
-        loss_words = words[Stream.LOSS].reshape(
-            experience.updates, words[Stream.LOSS].size // experience.updates
-        )
-        draws = experience.choices(words[Stream.BATCH], end), loss_words
-        if experience.updates == 1:
-            learned = update(learner, [each[0] for each in draws], viewed)[0]
-        else:
-            learned = jax.lax.scan(update, learner, draws)[0]
-        # Only now, so that the rollout was learned from under the scaling that it was collected with.
-        return learned._replace(
-            normalizer=learner.normalizer and learner.normalizer.including(rollout.observation)
+    def note(history: History, index: jax.Array, learner: Learner) -> History:
+        return history.after_update(
+            run.setup, lanes, completed, clock, index, lambda: run.measured_view(learner)
         )
 
-    ready = experience.ready(end)
+    def learn() -> tuple[Learner, History | None]:
+        learner, history = lesson.round(words, state.learner, target, viewed, state.history, note)
+        return lanes.keep(completed, learner, state.learner), history
+
     # With no branch in between, XLA reuses the acting pass for the loss.
-    learner = (
-        lanes.keep(completed, learn(), learner)
+    learner, history = (
+        learn()
         if ready is None
-        else lanes.when(completed & ready, learn, learner)
+        else jax.lax.cond(lanes.any(completed & ready), learn, lambda: (state.learner, state.history))
     )
+    for each in run.setup.interventions:
+        if (rounds := each.extra_rounds(experience, end)) is not None:
+            extra = partial(lesson.extra_rounds, rounds, learner, target)
+            learner, target = lanes.when(completed & (rounds > 0), extra, (learner, target))
+    if normalizer := learner.normalizer:
+        # Only now, so that the rollout was learned from under the scaling that it was collected with.
+        learner = learner._replace(
+            normalizer=select(completed, normalizer.including(rollout.observation), normalizer)
+        )
     diverged = actor.progress.diverged | ~jnp.isfinite(learner.loss.value[0])
-    return actor._replace(progress=actor.progress._replace(diverged=diverged)), learner, episodes
-
-
-def _update(
-    run: Run,
-    optimizer: optax.GradientTransformation,
-    learner: Learner,
-    copied_target: Params,
-    batch: Transition,
-    view: Params,
-    pull_back: Callable[[Params], tuple[Params]],
-) -> Learner:
-    """One gradient step, for every agent."""
-    model = run.model(learner)
-    fixed, target = (
-        model.functions(view),
-        model.functions(copied_target | model.view(learner.averaged_target)),
-    )
-    loss, gradient = jax.value_and_grad(
-        lambda view: run.agent.loss(Networks(model.functions(view), fixed, target), batch)
-    )(view)
-    (gradient,) = pull_back(gradient)
-    steps, optimizer_state = optimizer.update(gradient, learner.optimizer, learner.params)
-    params: Any = optax.apply_updates(learner.params, _after_the_backward_pass(steps, gradient))
-    averaged: Any = learner.averaged_target
-    if averaged and (rule := run.agent.target()):
-        averaged = optax.incremental_update({name: params[name] for name in averaged}, averaged, rule.rate)
-    return Learner(
-        params, optimizer_state, averaged, learner.normalizer, learner.loss.plus(jnp.stack([loss, 1.0]))
-    )
-
-
-def _after_the_backward_pass(steps: Any, gradient: Params) -> Any:
-    """Add a zero that depends on the whole backward pass.
-
-    XLA can then step the weights in place. Otherwise it copies them, in case that pass still needs them.
-    """
-    first_layers = [layers[min(layers)] for layers in gradient.values() if "output" in layers]
-    zero = sum(0 * layer["bias"][0] for layer in first_layers)
-    return jax.tree.map(lambda step: step + zero, steps)
+    actor = actor._replace(progress=actor.progress._replace(diverged=diverged))
+    return state._replace(actor=actor, learner=learner, copied_target=target, history=history), episodes

@@ -4,16 +4,19 @@ A chunk is cut into segments at every periodic event. The inner loop then only a
 random numbers drawn for its whole segment at once.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from dd_rl import noise
+from dd_rl.engine.events import intervene
 from dd_rl.engine.iteration import iterate, words_needed
 from dd_rl.engine.lanes import Lanes, select
 from dd_rl.engine.measure import Measurement, measure
 from dd_rl.engine.run import Budget, Run, State
+from dd_rl.settings import divide_up
 
 _SEGMENT_WORDS = 1 << 15  # for one lane
 
@@ -40,14 +43,14 @@ class Log(NamedTuple):
     records: Records
 
 
-def _divide_up(number: Any, divisor: int) -> Any:
-    return -(-number // divisor)
-
-
 def empty_log(run: Run, state: State, schedule: Schedule) -> Log:
-    iterations = _divide_up(schedule.capacity, run.experience.stride)
-    rows = 1 + min(iterations, _divide_up(iterations * run.experience.stride, schedule.probe_every))
-    record = Records(state.measured, state.measured, jax.eval_shape(lambda: measure(run, state)))
+    iterations = divide_up(schedule.capacity, run.experience.stride)
+    rows = 1 + min(iterations, divide_up(iterations * run.experience.stride, schedule.probe_every))
+    record = Records(
+        state.measured,
+        state.measured,
+        jax.eval_shape(lambda: measure(run, state, lambda _, compute, __: compute())),
+    )
     episodes = jnp.zeros((iterations, run.experience.rollout_steps, *state.actor.episode.shape))
     records = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), record)
     return Log(episodes if schedule.logs_episodes else None, records)
@@ -57,46 +60,46 @@ def advance(
     run: Run, lanes: Lanes, schedule: Schedule, budget: Budget, steps: jax.Array, state: State, log: Log
 ) -> tuple[State, Log]:
     """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent."""
-    stride, periods = run.experience.stride, [schedule.probe_every, *filter(None, [run.copy_period])]
-    shortest = _divide_up(min(*periods, schedule.capacity), stride)
+    stride, events = run.experience.stride, [each.period() for each in run.setup.interventions]
+    periods = [schedule.probe_every, *filter(None, [run.copy_period, *events])]
+    shortest = divide_up(min(*periods, schedule.capacity), stride)
     longest = max(
         1, min(_SEGMENT_WORDS, schedule.tile_words // lanes.count) // sum(words_needed(run).values())
     )
-    block = _divide_up(shortest, _divide_up(shortest, longest))
+    block = divide_up(shortest, divide_up(shortest, longest))
 
     progress = state.actor.progress
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
-    last = first + _divide_up(steps, stride)
+    last = first + divide_up(steps, stride)
 
     def unfinished(actor: Any) -> jax.Array:
         return lanes.any(~actor.progress.finished(budget))
 
     def segment(carry: tuple[jax.Array, jax.Array, State, Log]) -> tuple[jax.Array, jax.Array, State, Log]:
         start, row, state, log = carry
-        to_events = [_divide_up(period - start * stride % period, stride) for period in periods]
+        state = intervene(run, lanes, budget, start * stride, state)
+        to_events = [divide_up(period - start * stride % period, stride) for period in periods]
         end = jnp.minimum(last, start + jnp.min(jnp.stack([block, *to_events])))
         words = noise.draw(run.seed, start + jnp.arange(block), words_needed(run))
 
         def iteration(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            clock, actor, learner, episodes = carry
+            clock, state, episodes = carry
             own_words = {
                 stream: jax.lax.dynamic_index_in_dim(each, clock - start, keepdims=False)
                 for stream, each in words.items()
             }
-            actor, learner, ended = iterate(
-                run, lanes, budget, clock, own_words, actor, learner, state.copied_target
-            )
+            state, ended = iterate(run, lanes, budget, clock, own_words, state)
             if episodes is not None:
                 episodes = jax.lax.dynamic_update_index_in_dim(episodes, ended, clock - first, 0)
-            return clock + 1, actor, learner, episodes
+            return clock + 1, state, episodes
 
         before = state.actor.progress.steps
-        _, actor, learner, episodes = jax.lax.while_loop(
-            lambda carry: (carry[0] < end) & unfinished(carry[1]),
+        _, state, episodes = jax.lax.while_loop(
+            lambda carry: (carry[0] < end) & unfinished(carry[1].actor),
             iteration,
-            (start, state.actor, state.learner, log.episodes),
+            (start, state, log.episodes),
         )
-        state = state._replace(actor=actor, learner=learner)
+        actor, learner = state.actor, state.learner
         moved = (actor.progress.steps > before) & ~actor.progress.diverged
 
         def crossed(period: int) -> jax.Array:
@@ -134,9 +137,13 @@ def _record(
     periodic = moved & (multiples > state.measured) & (progress.steps % run.experience.stride == 0)
     due = periodic | (moved & finished)
 
+    def on_schedule(period: int, compute: Callable[[], Any], otherwise: Any) -> Any:
+        last, now = (each * schedule.probe_every // period for each in (state.measured, multiples))
+        return lanes.when(due & (finished | (now > last)), compute, otherwise)
+
     def measured() -> Records:
-        stop = jnp.where(finished, _divide_up(steps, schedule.probe_every), multiples)
-        return Records(state.measured, stop, measure(run, state))
+        stop = jnp.where(finished, divide_up(steps, schedule.probe_every), multiples)
+        return Records(state.measured, stop, measure(run, state, on_schedule))
 
     record = lanes.when(due, measured, jax.tree.map(lambda leaf: leaf[row], records))
     records = jax.tree.map(

@@ -1,17 +1,23 @@
 """The measurements that a run takes every `probe_every` steps, and at its end."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from dd_rl import noise
+from dd_rl.agents import Networks
+from dd_rl.agents.base import Functions
 from dd_rl.engine.run import Run, State
 from dd_rl.envs import FiniteEnvironment
 from dd_rl.errors import InputError
-from dd_rl.probes import Snapshot
+from dd_rl.networks.model import Activity, Params
+from dd_rl.probes import Probe, Snapshot
 from dd_rl.probes.evaluation import evaluate
+from dd_rl.probes.held_out import held_out_step
 from dd_rl.store.manifest import RESERVED_NAMES
 
 
@@ -21,10 +27,10 @@ class Measurement(NamedTuple):
     finite: jax.Array
 
 
-def measure(run: Run, state: State) -> Measurement:
+def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurement:
+    """`on_schedule(period, compute, otherwise)` serves the probes that have a period of their own."""
     agent, learner, observations = run.agent, state.learner, state.held_out.observations
-    finite_env = isinstance(run.env, FiniteEnvironment)
-    model = replace(run.model(learner), tabulated=finite_env)
+    model = run.measured_model(learner)
     online = model.functions(model.view(learner.params))
     sums, (losses, updates) = state.actor.interval.value, learner.loss.value
     names = run.statistic_names(learner, state.actor.observation)
@@ -36,11 +42,9 @@ def measure(run: Run, state: State) -> Measurement:
     if (action_values := agent.action_values(online, observations)) is not None:
         values |= run.env.value_summaries(action_values)
 
-    step, stream = state.actor.progress.steps, noise.Stream.PROBE
-    key = noise.key(noise.draw(run.seed, step[None], {stream: 2})[stream][0])
-    snapshot = Snapshot(agent, run.env, online, learner.params, observations, step, key)
+    snapshot = _snapshot(run, state, online)
     policies: dict[str, Any] = {}
-    if finite_env:
+    if isinstance(run.env, FiniteEnvironment):
         final: Any = agent.final_policy(online, jnp.arange(model.spaces.observation.size))
         policies["final"] = final.probabilities
         if run.setup.evaluate:
@@ -48,12 +52,62 @@ def measure(run: Run, state: State) -> Measurement:
     elif run.setup.evaluate:
         values |= evaluate(snapshot, state.held_out, run.seed)
     for probe in run.setup.probes:
-        _add(values, probe.measure(snapshot), probe.kind())
+        compute = jax.jit(partial(_probe, run, state, probe, snapshot))  # so that it is traced once
+        if period := probe.steps_between():
+            missing = jax.tree.map(lambda shape: jnp.full(shape.shape, jnp.nan), compute.eval_shape())
+            _add(values, on_schedule(period, compute, missing), probe.kind())
+        else:
+            _add(values, compute(), probe.kind())
     return Measurement(
         values,
         policies,
         jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learner.params)]).all(),
     )
+
+
+def _snapshot(run: Run, state: State, online: Functions) -> Snapshot:
+    agent, learner, observations = run.agent, state.learner, state.held_out.observations
+    model, step, spaces = run.measured_model(learner), state.actor.progress.steps, run.env.spaces()
+
+    def activity(name: str) -> Activity:
+        middle = jnp.full((len(observations), spaces.action_draws), 0.5)
+        actions = agent.final_policy(online, observations).greedy().sample(middle)
+        return model.activity(name, learner.params, observations, actions)
+
+    def loss(params: Params) -> jax.Array:
+        rollout = held_out_step(run.env, agent, online, state.held_out, run.seed, step)
+        # A copied target is a view of the model that trains.
+        target = run.model(learner).functions(state.copied_target) | model.functions(
+            model.view(learner.averaged_target)
+        )
+        return agent.loss(
+            Networks(model.functions(model.view(params)), online, target), run.experience.whole(rollout)
+        )
+
+    key = noise.key_at(run.seed, noise.Stream.PROBE, step)
+    return Snapshot(agent, run.env, online, learner.params, observations, step, key, activity, loss)
+
+
+def _probe(run: Run, state: State, probe: Probe, snapshot: Snapshot) -> dict[str, jax.Array]:
+    def scalars(earlier: Params | None = None) -> dict[str, jax.Array]:
+        networks = earlier and run.measured_model(state.learner).functions(earlier)
+        values = probe.measure(replace(snapshot, earlier=networks))
+        for name, value in values.items():
+            if jnp.shape(value) != ():
+                raise InputError(
+                    f"{probe.kind()} measures {name!r} with the shape {jnp.shape(value)}; return a scalar"
+                )
+        return {name: jnp.asarray(value, jnp.float32) for name, value in values.items()}
+
+    if not (probe.update_lags() and state.history):
+        return scalars()
+    views, kept = state.history.recall(run.setup, snapshot.step)
+    # A run's last measurement may come at a step that nothing foresaw.
+    stride, period = run.experience.stride, run.setup.probe_every
+    foreseen = (snapshot.step % stride == 0) & (snapshot.step % period < stride)
+    return {
+        name: jnp.where(kept & foreseen, values, jnp.nan) for name, values in jax.vmap(scalars)(views).items()
+    }
 
 
 def _add(values: dict[str, jax.Array], new: Any, source: str) -> None:
@@ -65,6 +119,4 @@ def _add(values: dict[str, jax.Array], new: Any, source: str) -> None:
             or not name.isidentifier()
         ):
             raise InputError(f"{source} measures {name!r}, which is taken or is no identifier; rename it")
-        if jnp.shape(value) != ():
-            raise InputError(f"{source} measures {name!r} with the shape {jnp.shape(value)}; return a scalar")
-        values[name] = jnp.asarray(value, jnp.float32)
+        values[name] = value

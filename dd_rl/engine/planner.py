@@ -72,7 +72,7 @@ def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> in
     if most < _FEW_LANES:
         return 1
     # A lone run that learns from one row at a time is a single kernel: quick to compile, and hard to beat.
-    if setup.experience.batch_rows == 1 and (most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS):
+    if setup.update_rows == 1 and (most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS):
         return 1
     # Lanes share only the fixed cost of a step, and batched kernels are a little slower.
     if costs.step_seconds(setup, machine, 0) < _WORTH_SHARING * costs.step_seconds(setup, machine):

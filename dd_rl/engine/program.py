@@ -17,7 +17,7 @@ from dd_rl.engine.loop import Schedule
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.run import Budget, Inputs, State
 from dd_rl.errors import InputError
-from dd_rl.settings import MAX_STEPS
+from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 
@@ -29,7 +29,7 @@ _SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
 
 class Program:
     def __init__(self, sweep: Sweep, groups: Sequence[Group]) -> None:
-        tiles = sum(-(-len(group.runs) // group.lanes) for group in groups)
+        tiles = sum(divide_up(len(group.runs), group.lanes) for group in groups)
         self.devices = jax.local_devices()[:tiles]
         self._mesh = Mesh(np.array(self.devices), ("slots",))
         self._precision = sweep.precision
@@ -44,7 +44,9 @@ class Program:
 
         logs_episodes = sweep.episodes is not None
         slots = sum(batch.slot_count for batch in self.batches)
-        bytes_per_step = slots * (16 * logs_episodes + 256 / sweep.probe_every)
+        bytes_per_step = slots * (
+            16 * logs_episodes + (256 + 32 * len(sweep.setups[0].lags)) / sweep.probe_every
+        )
         capacity = next(
             (each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1]
         )

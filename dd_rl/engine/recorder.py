@@ -10,6 +10,7 @@ from dd_rl.engine.batch import Batch, Report
 from dd_rl.engine.program import Program
 from dd_rl.envs import FiniteEnvironment
 from dd_rl.store.block import BlockWriter
+from dd_rl.store.manifest import lagged_name
 
 
 class Recorder:
@@ -70,6 +71,11 @@ class Recorder:
                     "eval_return": np.float32(mdp.expected_return(greedy, limit)),
                     "true_value": np.float32(true_values),
                 }
+
+        for name in [name for name, series in values.items() if series.ndim > 1]:
+            values |= zip(
+                (lagged_name(name, lag) for lag in batch.template.lags), values.pop(name).T, strict=True
+            )
 
         # A rollout that spans several multiples of `probe_every` gives them all its measurement.
         each = np.repeat(np.arange(len(run)), stop - first)

@@ -10,7 +10,8 @@ import optax
 from dd_rl import noise
 from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
-from dd_rl.envs import Environment
+from dd_rl.engine.history import History
+from dd_rl.envs import Environment, FiniteEnvironment
 from dd_rl.experience import Experience, Transition
 from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
@@ -24,7 +25,7 @@ class Inputs(NamedTuple):
     """All that tells the runs of one group apart."""
 
     seed: jax.Array
-    numbers: dict[str, dict[str, jax.Array]]
+    numbers: dict[str, Any]
     extent: Extent | None
     real: jax.Array  # false in the slots that only fill a tile
 
@@ -79,6 +80,8 @@ class Learner(NamedTuple):
     averaged_target: Params
     normalizer: Normalizer | None
     loss: Total  # (losses, updates) since the last measurement
+    previous: Params | None  # the view one update ago, if an intervention looks back
+    memories: tuple[Any, ...]  # each intervention's
 
 
 class State(NamedTuple):
@@ -87,12 +90,13 @@ class State(NamedTuple):
     copied_target: Params  # a view, which stays fixed through a segment
     held_out: HeldOut
     measured: jax.Array  # how many multiples of `probe_every` have been measured
+    history: History | None
 
 
 def is_tabulated(setup: Setup) -> bool:
     """Whether one pass over all states is less work than a pass over a batch."""
     observation = setup.env.spaces().observation
-    return isinstance(observation, Discrete) and observation.size <= setup.experience.batch_rows
+    return isinstance(observation, Discrete) and observation.size <= setup.update_rows
 
 
 @dataclass(frozen=True)
@@ -123,8 +127,15 @@ class Run:
     def model(self, learner: Learner) -> Model:
         return replace(self.bare_model, normalizer=learner.normalizer)
 
+    def measured_model(self, learner: Learner) -> Model:
+        return replace(self.model(learner), tabulated=isinstance(self.env, FiniteEnvironment))
+
+    def measured_view(self, learner: Learner) -> Params:
+        return self.measured_model(learner).view(learner.params)
+
     def optimizer(self, spent: jax.Array) -> optax.GradientTransformation:
-        return self.setup.optimizer.build(self.agent.step_size(spent))
+        has_events = any(each.period() for each in self.setup.interventions)
+        return self.setup.optimizer.build(self.agent.step_size(spent), by_layer=has_events)
 
     @property
     def copy_period(self) -> int | None:
@@ -179,8 +190,11 @@ class Run:
             actor,
             learner,
             self.copied_target(learner),
-            held_out(self.env, self.seed, self.setup.evaluate),
+            held_out(
+                self.env, self.seed, self.setup.evaluate or any(each.uses_loss for each in self.setup.probes)
+            ),
             zero,
+            History.empty(self.setup, self.measured_view(learner)) if self.setup.lags else None,
         )
 
     def _initial_learner(self) -> Learner:
@@ -193,6 +207,13 @@ class Run:
             and not self.setup.network.channels
         ):
             normalizer = Normalizer.identity(space.shape)
+        interventions = self.setup.interventions
         return Learner(
-            params, self.optimizer(jnp.float32(0)).init(params), averaged, normalizer, Total.zeros(2)
+            params,
+            self.optimizer(jnp.float32(0)).init(params),
+            averaged,
+            normalizer,
+            Total.zeros(2),
+            self.bare_model.view(params) if any(each.looks_back for each in interventions) else None,
+            tuple(each.first_memory() for each in interventions),
         )

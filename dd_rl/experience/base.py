@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from dd_rl.deferred import jax
+from dd_rl import noise
+from dd_rl.deferred import jax, jnp
 from dd_rl.envs import Environment
+from dd_rl.experience.rows import pack, unpack
 
 
 class Transition(NamedTuple):
@@ -32,6 +34,8 @@ class Experience(ABC):
     num_envs: int = 1
     # Whether each action is chosen a step early, before the update in between, as SARSA needs.
     looks_ahead: bool = False
+    # How many of the latest transitions to keep: a multiple of `num_envs`. Step t is row t mod this.
+    buffer_size: int = 0
 
     # Whether each step is kept as it happens, so that a run can stop in the middle of a rollout.
     stepwise: ClassVar[bool] = False
@@ -59,19 +63,38 @@ class Experience(ABC):
         return 0
 
     def empty_memory(self, example: Transition) -> Any:
-        return ()
+        return jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32) if self.buffer_size else ()
 
     def remember(self, memory: Any, transition: Transition, step: jax.Array, live: jax.Array) -> Any:
         """Keep one step's transitions `[num_envs]`, unless the run is not `live`."""
-        return memory
+        if not self.buffer_size:
+            return memory
+        rows = pack(transition)[None] if self.num_envs == 1 else jax.vmap(pack)(transition)
+        position = step % self.buffer_size
+        old = jax.lax.dynamic_slice_in_dim(memory, position, self.num_envs)
+        return jax.lax.dynamic_update_slice_in_dim(memory, jnp.where(live, rows, old), position, 0)
+
+    def any_rows(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        """For each word, a uniformly drawn row of those that still hold a step from `since` to `steps`."""
+        if since is None:
+            return noise.below(words, jnp.minimum(steps, self.buffer_size))
+        return (since + self.any_rows(words, steps - since)) % self.buffer_size
+
+    def recall(self, memory: jax.Array, rollout: Transition, rows: jax.Array) -> Transition:
+        found = memory.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return unpack(found, rollout._replace(extras=None))
 
     def ready(self, steps: jax.Array) -> jax.Array | None:
-        """Whether to learn after `steps` steps; None for always."""
+        """Whether to learn with `steps` steps behind it; None for always."""
         return None
 
-    def choices(self, words: jax.Array, steps: jax.Array) -> jax.Array:
+    def choices(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
         """For each update, whatever `batch` needs to pick its rows."""
         return words.reshape(self.updates, self.words // self.updates)
 
     @abstractmethod
     def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition: ...
+
+    def whole(self, rollout: Transition) -> Transition:
+        """All of a rollout, with the leading axes that batches have."""
+        return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), rollout)

@@ -20,6 +20,9 @@ class OnPolicy(Experience):
     def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
         return rollout
 
+    def whole(self, rollout: Transition) -> Transition:
+        return rollout
+
 
 @dataclass(frozen=True, kw_only=True)
 class Minibatches(Experience):
@@ -40,8 +43,8 @@ class Minibatches(Experience):
     def words(self) -> int:
         return self.epochs * self.stride
 
-    def choices(self, words: jax.Array, steps: jax.Array) -> jax.Array:
+    def choices(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
         return jnp.argsort(words.reshape(self.epochs, -1)).reshape(self.updates, -1)
 
     def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
-        return jax.tree.map(lambda field: field.reshape(self.stride, *field.shape[2:])[choice], rollout)
+        return jax.tree.map(lambda field: field[choice], self.whole(rollout))

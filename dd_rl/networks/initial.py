@@ -8,23 +8,30 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dd_rl import noise
-from dd_rl.networks.shapes import Extent, Network, Part, parameter_shapes
+from dd_rl.networks.shapes import Extent, Network, Part, has_layer, parameter_shapes
 from dd_rl.spaces import Spaces
 
 
 def initial_params(
-    network: Network, heads: Mapping[str, Part], spaces: Spaces, extent: Extent | None, seed: jax.Array
+    network: Network,
+    heads: Mapping[str, Part],
+    spaces: Spaces,
+    extent: Extent | None,
+    seed: jax.Array,
+    step: jax.Array | int = 0,
 ) -> dict[str, Any]:
-    """Weights and biases are uniform in ±1/√fan-in, layer norms are the identity, and all else is zero."""
+    """Weights and biases are uniform in ±1/√fan-in, layer norms are the identity, and all else is zero.
+
+    Each `step` gives independent draws.
+    """
     padded, true = parameter_shapes(network, heads, spaces), parameter_shapes(network, heads, spaces, extent)
     arrays, places = {}, {}
     for path, shape in padded.items():
         place, inside = _places(shape, true[path])
-        if extent and path[1].startswith("hidden_"):
-            inside &= int(path[1].split("_")[1]) < extent.depth
+        inside &= has_layer(extent, path[1])
         size: Any = float(path[-1] == "scale")
         if kernel := true.get((*path[:-1], "kernel")):
             places[path], size = place.ravel(), jax.lax.rsqrt(jnp.float32(math.prod(kernel[:-1])))
@@ -32,11 +39,28 @@ def initial_params(
     if places:
         # One call for all arrays: each call to the generator is slow to compile.
         streams = jnp.concatenate([jnp.full(place.size, _stream(path)) for path, place in places.items()])
-        words = noise.hashed(seed, streams, 0, jnp.concatenate(list(places.values())))[0]
+        words = noise.hashed(seed, streams, step, jnp.concatenate(list(places.values())))[0]
         stops = np.cumsum([place.size for place in places.values()])
         for path, draws in zip(places, jnp.split(2 * noise.uniform(words) - 1, stops[:-1]), strict=True):
             arrays[path] *= draws.reshape(padded[path])
     return unflatten_dict(arrays)
+
+
+def without_padding(
+    params: Mapping[str, Any],
+    network: Network,
+    heads: Mapping[str, Part],
+    spaces: Spaces,
+    extent: Extent | None,
+) -> dict[str, Any]:
+    """`params`, which may hold only some of the networks, with zeros wherever they are padded."""
+    true = parameter_shapes(network, heads, spaces, extent)
+    return unflatten_dict(
+        {
+            path: jnp.where(_places(array.shape, true[path])[1] & has_layer(extent, path[1]), array, 0)
+            for path, array in flatten_dict(params).items()
+        }
+    )
 
 
 def _stream(path: tuple[str, ...]) -> np.uint32:

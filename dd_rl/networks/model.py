@@ -3,19 +3,24 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dd_rl.networks.initial import initial_params
+from dd_rl.networks.initial import initial_params, without_padding
 from dd_rl.networks.normalizer import Normalizer
-from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector
+from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector, has_layer
 from dd_rl.networks.trunk import Trunk
 from dd_rl.spaces import Box, Spaces
 
 Params = dict[str, Any]
+
+
+class Activity(NamedTuple):
+    layers: list[tuple[jax.Array, jax.Array]]  # each one's outputs `[row, unit]`, and which units are real
+    features: jax.Array  # `[row, feature]`: what the output layer sees. Padding is zeros.
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,11 @@ class Model:
     tabulated: bool = False
     normalizer: Normalizer | None = None
 
-    def initial_params(self, seed: jax.Array) -> Params:
-        return initial_params(self.network, self.heads, self.spaces, self.extent, seed)
+    def initial_params(self, seed: jax.Array, step: jax.Array | int = 0) -> Params:
+        return initial_params(self.network, self.heads, self.spaces, self.extent, seed, step)
+
+    def without_padding(self, params: Params) -> Params:
+        return without_padding(params, self.network, self.heads, self.spaces, self.extent)
 
     def view(self, params: Params) -> Params:
         """`params` may hold only some of the networks."""
@@ -46,6 +54,20 @@ class Model:
     def functions(self, view: Params) -> dict[str, Callable[..., jax.Array]]:
         """For each network, a function from observations with any leading axes to outputs."""
         return {name: partial(self._call, name, view[name]) for name in self.heads if name in view}
+
+    def activity(self, name: str, params: Params, observations: jax.Array, actions: jax.Array) -> Activity:
+        """What the hidden units of the network `name` do. `actions` are for a network that takes them."""
+        head = self.heads[name]
+        assert isinstance(head, Head)
+        _, rows = self._inputs(observations, actions if head.takes_action else None)
+        seen = Trunk(self.network, head, self.spaces).apply(
+            {"params": params[name]}, rows, self.extent, mutable=["activity", "features"]
+        )[1]
+        layers = [
+            (outputs.reshape(-1, outputs.shape[-1]), real & has_layer(self.extent, layer))
+            for layer, ((outputs, real),) in seen["activity"].items()
+        ]
+        return Activity(layers, seen["features"]["last"][0].reshape(len(rows), -1))
 
     def _is_tabulated(self, name: str) -> bool:
         head = self.heads[name]

@@ -89,6 +89,21 @@ class Extent(NamedTuple):
         return Extent(network.channels or (), hidden + hidden[-1:] * (depth - len(hidden)), len(hidden))
 
 
+def has_layer(extent: Extent | None, layer: str) -> Any:
+    """Whether the run's own network has this layer of the padded one."""
+    kind, *number = layer.split("_")
+    return int(number[0]) < extent.depth if extent and kind == "hidden" else True
+
+
+def place_from_output(network: Network, extent: Extent | None, layer: str) -> Any:
+    """1 for the output layer, 2 for the true layer before it, and so on. A norm goes with its layer."""
+    kind, *number = layer.split("_")
+    depth = extent.depth if extent else len(network.hidden)
+    if kind == "conv":
+        return 1 + depth + len(network.channels or ()) - int(number[0])
+    return 1 + depth - int(number[0]) if kind == "hidden" else 1
+
+
 def architecture_label(widths: Sequence[int]) -> str:
     return "x".join(map(str, widths)) or "none"
 

@@ -73,6 +73,7 @@ class Trunk(nn.Module):
                 passed_on = jnp.pad(x[:, :width], ((0, 0), (0, max(0, width - x.shape[1]))))
                 y = jnp.where(index < extent.depth, y, passed_on)
             x = y
+        self.sow("features", "last", x)
         return self._layer(x, self.head.outputs, "output", first=not self.network.hidden)
 
     @nn.nowrap
@@ -88,4 +89,6 @@ class Trunk(nn.Module):
             x = nn.LayerNorm(use_fast_variance=False, name=f"{layer}_norm")(x, mask=mask)
         activation = getattr(nn, self.network.activation)
         x = (partial(activation, approximate=False) if activation is nn.gelu else activation)(x)
-        return x if mask is None else jnp.where(mask, x, 0)
+        x = x if mask is None else jnp.where(mask, x, 0)
+        self.sow("activity", f"{layer}_units", (x, jnp.ones(x.shape[-1], bool) if mask is None else mask))
+        return x

@@ -14,7 +14,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from dd_rl.store import series
-from dd_rl.store.manifest import Manifest
+from dd_rl.store.manifest import LAG_MARK, Manifest, lagged_name
 from dd_rl.store.marker import Marker
 from dd_rl.store.status import read_markers
 
@@ -46,9 +46,9 @@ class _Series(BackendArray):
         self.shape, self.dtype = (*blocks.row.shape, length), np.dtype(np.float32)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self.read)
 
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+    def read(self, key: tuple[Any, ...]) -> np.ndarray:
         picked = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
         *runs, columns = map(np.atleast_1d, picked)
         block, row = (each[np.ix_(*runs)].ravel() for each in (self._blocks.block, self._blocks.row))
@@ -61,6 +61,22 @@ class _Series(BackendArray):
                 values[columns >= marker.committed(self._dimension)[row[inside], None]] = np.nan
                 result[inside] = values
         return result.reshape([size for each in picked for size in each.shape])
+
+
+class _Lagged(BackendArray):
+    """Several series, along a last dimension."""
+
+    def __init__(self, parts: Sequence[_Series]) -> None:
+        self._parts, self.shape, self.dtype = parts, (*parts[0].shape, len(parts)), parts[0].dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self.read)
+
+    def read(self, key: tuple[Any, ...]) -> np.ndarray:
+        picked = np.arange(len(self._parts))[key[-1]]
+        wanted = np.atleast_1d(picked) if picked.size else [0]
+        values = np.stack([self._parts[index].read(key[:-1]) for index in wanted], axis=-1)
+        return values[..., : picked.size] if picked.ndim else values[..., 0]
 
 
 def load(path: str | PathLike[str]) -> xarray.Dataset:
@@ -81,17 +97,27 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
 
     names = {name: dimension for dimension in _ALWAYS if dimension in time for name in _ALWAYS[dimension]}
     names |= {name: dimension for marker in markers for name, dimension in marker.notes.series.items()}
-    variables: dict[str, Any] = {
-        name: (
-            (*axes, dimension),
-            indexing.MemoryCachedArray(
-                indexing.LazilyIndexedArray(_Series(blocks, name, dimension, len(time[dimension])))
-            ),
+    lags = sorted({int(name.partition(LAG_MARK)[2]) for name in names if LAG_MARK in name})
+    variables: dict[str, Any] = {}
+
+    def final(name: str) -> np.ndarray:
+        return blocks.gather([marker.final(name) for marker in markers])
+
+    for stored, dimension in names.items():
+        name, lagged, _ = stored.partition(LAG_MARK)
+        if name in variables:
+            continue
+        parts = [lagged_name(name, lag) for lag in lags] if lagged else [name]
+        arrays, extra = (
+            [_Series(blocks, part, dimension, len(time[dimension])) for part in parts],
+            ["lag"] * bool(lagged),
         )
-        for name, dimension in names.items()
-    }
-    for name in [*(name for name in names if names[name] == "step"), "exact_return"]:
-        variables[f"final_{name}"] = axes, blocks.gather([marker.final(name) for marker in markers])
+        lazy = indexing.LazilyIndexedArray(_Lagged(arrays) if lagged else arrays[0])
+        variables[name] = (*axes, dimension, *extra), indexing.MemoryCachedArray(lazy)
+        if dimension == "step":
+            finals = np.stack([final(part) for part in parts], axis=-1)
+            variables[f"final_{name}"] = (*axes, *extra), finals if lagged else finals[..., 0]
+    variables["final_exact_return"] = axes, final("exact_return")
     counts = np.repeat([cell.parameters for cell in manifest.cells], blocks.row.shape[-1])
     variables |= {
         "total_steps": (axes, per_run("steps")),
@@ -108,7 +134,9 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
         "compile_seconds": sum(marker.notes.compile_seconds for marker in markers),
         "run_seconds": sum(marker.notes.run_seconds for marker in markers),
     }
-    results = xarray.Dataset(variables, {**manifest.axes, **time}, attributes)
+    results = xarray.Dataset(
+        variables, {**manifest.axes, **time, **({"lag": lags} if lags else {})}, attributes
+    )
     results.encoding["source"] = str(root)
     return results
 

@@ -36,6 +36,14 @@ RESERVED_NAMES = frozenset(
 )
 
 
+LAG_MARK = "@"
+
+
+def lagged_name(name: str, lag: int) -> str:
+    """A variable along `lag` is stored as one series for each lag."""
+    return f"{name}{LAG_MARK}{lag}"
+
+
 class Group(BaseModel):
     """Runs that share a compiled loop. A run's number is its row-major place in the axes."""
 

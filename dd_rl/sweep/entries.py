@@ -1,13 +1,16 @@
-"""Turning `[agent]` and `[env]` tables into the objects that their names pick."""
+"""Turning tables, such as `[agent]` and `[env]`, into the objects that their names pick."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from dd_rl import agents, envs
+from pydantic import PlainValidator, TypeAdapter
+
+from dd_rl import agents, envs, interventions, probes
 from dd_rl.agents import Agent
 from dd_rl.envs import DMControl, Environment, Gymnax
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import InputError, suggestion
+from dd_rl.interventions import Intervention
 from dd_rl.plugins import import_class
 from dd_rl.probes import Probe
 from dd_rl.settings import Named, mistake, spelled
@@ -33,16 +36,34 @@ def agent_from(entry: Any) -> Agent:
 
 
 def probe_from(entry: Any) -> Probe:
-    if isinstance(entry, Probe):
+    return _named(entry, Probe, probes.BUILT_IN)  # type: ignore[type-abstract]
+
+
+def interventions_from(entries: Any) -> tuple[Intervention, ...]:
+    """A list, in which a name alone stands for its table. So does one entry without the list."""
+    if not isinstance(entries, list | tuple):
+        entries = [] if spelled(entries, ["none"]) else [entries]
+    return _INTERVENTIONS.validate_python(entries)
+
+
+def _named(entry: Any, base: type[T], built_in: Mapping[str, type[T]]) -> T:
+    if isinstance(entry, base):
         return entry
-    name, settings = _split_name(entry, "module:Class") if isinstance(entry, Mapping) else (entry, {})
-    return _class_named(name, Probe, {}).model_validate(settings)  # type: ignore[type-abstract]
+    name, settings = _split_name(entry, next(iter(built_in))) if isinstance(entry, Mapping) else (entry, {})
+    return _class_named(name, base, built_in).model_validate(settings)
+
+
+_INTERVENTIONS: TypeAdapter[tuple[Intervention, ...]] = TypeAdapter(
+    tuple[
+        Annotated[Any, PlainValidator(lambda entry: _named(entry, Intervention, interventions.BUILT_IN))], ...
+    ]
+)
 
 
 def _class_named(name: Any, base: type[T], built_in: Mapping[str, type[T]]) -> type[T]:
     if known := spelled(name, built_in):
         return built_in[known]
-    if not isinstance(name, type) and ":" not in str(name):
+    if not (isinstance(name, type) or (isinstance(name, str) and ":" in name)):
         raise mistake("name", f"{name!r} is unknown; {suggestion(str(name), [*built_in, 'module:Class'])}")
     cls = name if isinstance(name, type) else import_class(name)
     if not issubclass(cls, base):

@@ -69,7 +69,8 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
                 raise InputError(
                     f"--set {key}: would not reach the variants that set it; use --set variant.{key}=..."
                 )
-            if "." in key and any(spelled(key, _flat(agent)) for agent in _entries(table, "agent")):
+            reaches_agents = "." in key or squash(key) == "interventions"
+            if reaches_agents and any(spelled(key, _flat(agent)) for agent in _entries(table, "agent")):
                 raise InputError(
                     f"--set {key}: would not reach the agents that set it; use --set agent.{key}=..."
                 )

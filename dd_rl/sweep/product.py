@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +12,15 @@ from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError, suggestion
+from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
-from dd_rl.networks.shapes import architecture_label
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import users_code
+from dd_rl.probes.plasticity import with_norms
 from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
-from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.entries import agent_from, env_from, interventions_from
+from dd_rl.sweep.labels import distinct, intervention_labels, value_label
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import assigned, without_detour
 
@@ -40,14 +41,22 @@ _TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
 def checked_key(key: str) -> str:
     """A dotted key for a grid or a variant, in its usual spelling."""
     first, _, rest = without_detour(key).partition(".")
-    table = spelled(first, _BUILDERS)
+    table = spelled(first, [*_BUILDERS, "interventions"])
+    if table == "interventions" and not rest:
+        return table
     if table is None or not rest:
         usual = [f"agent.{name}" for cls in agents.BUILT_IN.values() for name in cls.model_fields]
         usual += [f"network.{name}" for name in Network.model_fields]
         usual += [f"optimizer.{name}" for name in Optimizer.model_fields]
         hint = next((f"did you mean {each!r}?" for each in usual if each.endswith(f".{key}")), None)
-        hint = hint or suggestion(key, [f"{table}.{rest or 'KEY'}" for table in _BUILDERS])
+        hint = hint or suggestion(
+            key, [*(f"{table}.{rest or 'KEY'}" for table in _BUILDERS), "interventions"]
+        )
         raise InputError(f"{key}: is not the dotted key of a setting that can vary; {hint}")
+    if table == "interventions" and squash(rest) in ("name", "label"):
+        raise InputError(
+            f'{key}: cannot vary here; write lists, such as interventions = [{{name = "chain"}}]'
+        )
     if (table, squash(rest)) == ("agent", "name") or squash(rest) == "label":
         raise InputError(f"{key}: cannot vary here; write one [[{table}]] entry for each instead")
     return f"{table}.{rest}"
@@ -68,19 +77,23 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
     if not isinstance(sweep.env, Environment):
         axes["env"] = _titles("env", sweep.envs)
     if sweep.variant:
-        axes["variant"] = _distinct("variant.label", [variant.label for variant in sweep.variant])
+        axes["variant"] = distinct("variant.label", [variant.label for variant in sweep.variant])
     endings = [squash(key.rpartition(".")[2]) for key in sweep.grid]
-    spacing = len(points)
+    spacing, taken = len(points), _TAKEN | ({"lag"} if setups[0].lags else set())
     for key, values in sweep.grid.items():
         spacing //= len(values)
         table, _, name = key.partition(".")
-        tables = [getattr(setups[index * spacing], table).resolved() for index in range(len(values))]
+        parts = [getattr(setups[index * spacing], table) for index in range(len(values))]
+        if not name:
+            axes[table] = distinct(f"grid.{key}", intervention_labels(parts))
+            continue
+        tables = [(_having(name, part)[0] if table == "interventions" else part).resolved() for part in parts]
         name = spelled(name, tables[0]) or name
-        labels = [_label(name, each[name]) for each in tables]
+        labels = [value_label(name, each[name]) for each in tables]
         if len({type(label) for label in labels}) > 1:
             labels = [str(label) for label in labels]
-        clashes = name in _TAKEN or endings.count(squash(name)) > 1
-        axes[f"{table}.{name}" if clashes else name] = _distinct(f"grid.{key}", labels)
+        clashes = name in taken or endings.count(squash(name)) > 1
+        axes[f"{table}.{name}" if clashes else name] = distinct(f"grid.{key}", labels)
     return {**axes, "seed": list(sweep.seeds)}, setups
 
 
@@ -93,18 +106,54 @@ def merged_table(sweep: Sweep, agent: Agent, table: str) -> dict[str, Any]:
     }
 
 
+def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}) -> tuple[Intervention, ...]:
+    """The list in `changes`, else the agent's, else the sweep's; with any settings in `changes`."""
+    own = changes.get("interventions", agent.interventions)
+    if own is None:
+        own = sweep.interventions if agent.is_neural else ()
+    try:
+        chosen = interventions_from(own)
+        for key, value in changes.items():
+            table, _, name = key.partition(".")
+            if table == "interventions" and name:
+                having = _having(name, chosen)
+                chosen = interventions_from(
+                    [
+                        assigned({"name": type(each), **each.given()}, name, value)
+                        if each in having
+                        else each
+                        for each in chosen
+                    ]
+                )
+    except ValidationError as error:
+        raise explain(error, "interventions") from None
+    if chosen and not agent.is_neural:
+        raise InputError(
+            f"interventions: {agent.kind()} is tabular, and takes none; give it a sweep of its own"
+        )
+    return chosen
+
+
+def _having(name: str, interventions: Sequence[Intervention]) -> list[Intervention]:
+    if found := [each for each in interventions if spelled(name, type(each).model_fields)]:
+        return found
+    raise InputError(f"interventions.{name}: each list of interventions needs one with this setting")
+
+
 def _setup(
     sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[str, Any]
 ) -> Setup:
     """One cell, in which `changes` from its variant and the grid override everything else."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
+    tables["agent"].pop("interventions", None)
     for table in ("network", "optimizer"):
         own = tables["agent"].pop(table, None)
         if not agent.is_neural and (own or any(key.startswith(f"{table}.") for key in changes)):
             raise InputError(f"{table}: {agent.kind()} is tabular, and has none; give it a sweep of its own")
         tables[table] = merged_table(sweep, agent, table)
     for key, value in changes.items():
-        tables = assigned(tables, key, value)
+        if not key.startswith("interventions"):
+            tables = assigned(tables, key, value)
     parts = {}
     for table, settings in tables.items():
         # Many cells share each table, and a gymnax environment is slow to build.
@@ -122,10 +171,20 @@ def _setup(
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
     most_steps = sweep.steps or (sweep.episodes or 0) * env.time_limit()
     network = parts["network"].fitted(spaces.observation)
-    setup = Setup(agent, env, network, parts["optimizer"], tuple(sweep.probes), sweep.evaluate, most_steps)
+    setup = Setup(
+        agent,
+        env,
+        network,
+        parts["optimizer"],
+        with_norms(sweep.probes),
+        interventions_of(sweep, agent, changes),
+        sweep.evaluate,
+        sweep.probe_every,
+        most_steps,
+    )
     with users_code(f"setting up {agent.kind()}"):
         experience, heads = setup.experience, setup.heads()
-    if max(experience.stride, experience.updates * experience.batch_rows) > MAX_ROWS:
+    if max(experience.stride, experience.updates * setup.update_rows) > MAX_ROWS:
         raise InputError(
             f"agent: a rollout, and the updates after it, may each have at most {MAX_ROWS:,} rows"
         )
@@ -134,6 +193,11 @@ def _setup(
             f"episodes: {sweep.episodes:,} episodes of up to {env.time_limit():,} steps could pass the "
             f"limit of {MAX_STEPS:,} steps a run; lower it, or use `steps`"
         )
+    for intervention in setup.interventions:
+        try:
+            intervention.check(agent, heads, agent.experience())
+        except InputError as error:
+            raise InputError(f"interventions: {intervention.title()}: {error}") from None
     if network.channels and any(getattr(head, "takes_action", False) for head in heads.values()):
         raise InputError(
             f"network.channels: the critics of {agent.kind()} take no convolutions; set it to []"
@@ -141,22 +205,5 @@ def _setup(
     return setup
 
 
-def _label(name: str, value: Any) -> Any:
-    if name in ("hidden", "channels"):
-        return architecture_label(value)
-    if isinstance(value, list):
-        return "/".join(map(str, value))
-    return value if isinstance(value, str | int | float) else json.dumps(value)
-
-
 def _titles(table: str, entries: Sequence[Named]) -> list[str]:
-    return _distinct(table, [entry.title() for entry in entries], "give each entry its own `label`")
-
-
-def _distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:
-    seen = set()
-    for label in labels:
-        if label in seen:
-            raise InputError(f"{key}: {label!r} appears twice; {fix}")
-        seen.add(label)
-    return labels
+    return distinct(table, [entry.title() for entry in entries], "give each entry its own `label`")

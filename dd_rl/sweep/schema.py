@@ -42,8 +42,8 @@ from dd_rl.settings import (
     whole_number,
 )
 from dd_rl.sweep import file
-from dd_rl.sweep.entries import agent_from, env_from, probe_from
-from dd_rl.sweep.product import checked_key, expand, merged_table
+from dd_rl.sweep.entries import agent_from, env_from, interventions_from, probe_from
+from dd_rl.sweep.product import checked_key, expand, interventions_of, merged_table
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import dotted
 
@@ -117,6 +117,7 @@ class Sweep(Settings):
     steps: Count | None = None
     probe_every: Count = 1000
     probes: Sequence[Annotated[Probe, PlainValidator(probe_from)]] = ()
+    interventions: Annotated[Any, PlainValidator(interventions_from)] = ()
     evaluate: Flag = False
     checkpoint_seconds: NonNegative = 30.0
     precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
@@ -165,8 +166,14 @@ class Sweep(Settings):
                 f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of "
                 f"{MAX_SETUPS:,} settings and {MAX_RUNS:,} runs; split the sweep"
             )
+        if len({probe.update_lags() for probe in self.probes} - {()}) > 1:
+            raise mistake("probes", "results have one `lag` dimension; give these probes the same lags")
         self._axes, self._setups = expand(self)
-        classes = {part.source() for setup in self._setups for part in (setup.agent, setup.env, *self.probes)}
+        classes = {
+            part.source()
+            for setup in self._setups
+            for part in (setup.agent, setup.env, *setup.probes, *setup.interventions)
+        }
         self._sources = dict(sorted(item for cls in classes for item in source_digests(cls).items()))
         return self
 
@@ -204,7 +211,8 @@ class Sweep(Settings):
     def resolved(self) -> dict[str, Any]:
         """Every setting, as JSON data from which `Sweep(**data)` builds this sweep again.
 
-        Agents differ in their default `network` and `optimizer`, so each holds its own, in full.
+        Agents differ in their default `network` and `optimizer`, so each holds its own, in full,
+        and its own `interventions`.
         """
 
         def plain(value: Any) -> Any:
@@ -218,7 +226,8 @@ class Sweep(Settings):
 
         def complete(agent: Agent) -> Agent:
             tables = {name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()}
-            return agent.model_copy(update=tables) if agent.is_neural else agent
+            own = {"interventions": plain(interventions_of(self, agent)) or None}
+            return agent.model_copy(update=tables | own) if agent.is_neural else agent
 
-        shared = {key: value for key, value in self if key not in _TABLES}
+        shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
         return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

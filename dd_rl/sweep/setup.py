@@ -10,12 +10,15 @@ from typing import Any
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.experience import Experience, Replay
+from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.networks.shapes import Part, parameter_count
 from dd_rl.optimizers import Optimizer
 from dd_rl.probes import Probe
+from dd_rl.settings import divide_up
 
 _BATCHED = ("agent", "env", "optimizer")
+_RECENT_STEPS = 256  # the fewest from which an on-policy agent draws a reference batch
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class Setup:
     network: Network
     optimizer: Optimizer
     probes: tuple[Probe, ...]
+    interventions: tuple[Intervention, ...]
     evaluate: bool
+    probe_every: int
     most_steps: int  # that the budget can take
 
     def heads(self) -> Mapping[str, Part]:
@@ -36,20 +41,40 @@ class Setup:
         experience = self.agent.experience().bound(self.env)
         if isinstance(experience, Replay):  # rows that no run can reach need no memory
             return replace(experience, buffer_size=min(experience.buffer_size, self.most_steps))
+        if any(each.reference_rows(experience) for each in self.interventions):
+            steps = max(experience.rollout_steps, divide_up(_RECENT_STEPS, experience.num_envs))
+            return replace(experience, buffer_size=steps * experience.num_envs)
         return experience
+
+    @property
+    def reference_rows(self) -> int:
+        return max((each.reference_rows(self.experience) for each in self.interventions), default=0)
+
+    @property
+    def update_rows(self) -> int:
+        return self.experience.batch_rows + self.reference_rows
+
+    @property
+    def lags(self) -> tuple[int, ...]:
+        return max((probe.update_lags() for probe in self.probes), default=())
 
     def parameters(self) -> int:
         return parameter_count(self.network, self.heads(), self.env.spaces())
 
-    def numbers(self) -> dict[str, dict[str, float]]:
+    def numbers(self) -> dict[str, Any]:
         """The batched settings, by table."""
-        return {table: getattr(self, table).numbers() for table in _BATCHED}
+        tables = {table: getattr(self, table).numbers() for table in _BATCHED}
+        return {**tables, "interventions": [each.numbers() for each in self.interventions]}
 
-    def with_numbers(self, numbers: Mapping[str, Mapping[str, Any]]) -> Setup:
+    def with_numbers(self, numbers: Mapping[str, Any]) -> Setup:
+        pairs = zip(self.interventions, numbers["interventions"], strict=True)
         return replace(
-            self, **{table: getattr(self, table).with_numbers(numbers[table]) for table in _BATCHED}
+            self,
+            interventions=tuple(each.with_numbers(own) for each, own in pairs),
+            **{table: getattr(self, table).with_numbers(numbers[table]) for table in _BATCHED},
         )
 
     def structure(self) -> tuple[Any, ...]:
         """Equal for setups that one program serves, if it pads their networks."""
-        return *(getattr(self, table).structure() for table in _BATCHED), self.network.family()
+        parts = *(getattr(self, table) for table in _BATCHED), *self.interventions
+        return *(part.structure() for part in parts), self.network.family()

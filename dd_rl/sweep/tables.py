@@ -25,7 +25,7 @@ def without_detour(key: str) -> str:
     first, second, *_ = *key.split("."), ""
     return (
         key.partition(".")[2]
-        if squash(first) == "agent" and squash(second) in ("network", "optimizer")
+        if squash(first) == "agent" and squash(second) in ("network", "optimizer", "interventions")
         else key
     )
 

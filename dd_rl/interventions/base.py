@@ -1,0 +1,92 @@
+"""What the engine asks of an intervention."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from dd_rl.agents import Agent, Networks
+from dd_rl.agents.base import Functions
+from dd_rl.deferred import jax
+from dd_rl.experience import Experience, Transition
+from dd_rl.networks.shapes import Part
+from dd_rl.settings import Named
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One run, at an intervention's event."""
+
+    agent: Agent
+    heads: Mapping[str, Part]
+    params: Mapping[str, Any]  # by network, layer and array; any padding is zeros
+    fresh_params: Mapping[str, Any]  # drawn anew, as the first ones were
+    place: Callable[[str], Any]  # a layer's place among the true layers, from 1 for the output layer
+    step: jax.Array
+    key: jax.Array
+
+
+class Change(NamedTuple):
+    """What an event does. The target and the previous version of each changed network become the new one."""
+
+    params: Mapping[str, Any]  # of the networks that change
+    cleared: Mapping[str, Mapping[str, Any]] = {}  # by network and layer: whether its optimiser starts afresh
+
+
+@dataclass(frozen=True)
+class Update:
+    """One gradient step. Gradients flow through `networks.online` and `params`."""
+
+    agent: Agent
+    heads: Mapping[str, Part]
+    networks: Networks
+    params: Mapping[str, Any]
+    batch: Transition
+    loss: jax.Array  # the agent's own, as a constant
+    previous: Functions  # with `looks_back`: the networks as they were one gradient step earlier
+    reference: Any  # `reference_rows` transitions, drawn independently of the batch
+
+
+class Intervention(Named):
+    """Each method does nothing unless it is overridden."""
+
+    looks_back: ClassVar[bool] = False
+
+    def kind(self) -> str:
+        from dd_rl.interventions import BUILT_IN
+
+        return next((name for name, cls in BUILT_IN.items() if cls is type(self)), super().kind())
+
+    def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
+        """Raise an `InputError` that starts with a key, if the settings do not suit this agent."""
+
+    def period(self) -> int | None:
+        """The steps between calls of `act`."""
+        return None
+
+    def last_step(self) -> int | None:
+        """The step past which multiples of the period are left out."""
+        return None
+
+    def act(self, run: Moment) -> Change:
+        return Change({})
+
+    def empties_buffer(self) -> bool:
+        """Whether each event also discards the transitions so far."""
+        return False
+
+    def first_memory(self) -> Any:
+        """Arrays that `penalty` carries from one update to the next."""
+        return ()
+
+    def reference_rows(self, experience: Experience) -> int:
+        return 0
+
+    def penalty(self, update: Update, memory: Any) -> tuple[jax.Array | float, Any]:
+        """A term to add to the loss, and the next memory."""
+        return 0.0, memory
+
+    def extra_rounds(self, experience: Experience, end: jax.Array) -> jax.Array | None:
+        """How many more times to make the updates that follow the rollout which ends at step `end`."""
+        return None

@@ -1,0 +1,93 @@
+"""Churn approximated reduction (Tang and Berseth, 2024)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, model_validator
+
+from dd_rl.agents import Agent
+from dd_rl.agents.base import BatchSize
+from dd_rl.agents.roles import Role, action_critics, networks_of
+from dd_rl.deferred import jax, jnp
+from dd_rl.distributions import Gaussian, mean_change
+from dd_rl.errors import InputError
+from dd_rl.experience import Experience
+from dd_rl.interventions.base import Intervention, Update
+from dd_rl.networks.shapes import Part
+from dd_rl.settings import Count, Flag, NonNegative, mistake, unset_by
+
+_FEWEST_ROWS = 32
+_BETA = {"critic": 0.01, "actor": 0.1}
+# An actor that climbs a critic has that critic's value as its loss, which is far larger than its changes.
+_CLIMBING_BETA = 5e-5
+_TINY_PENALTY = 1e-8
+
+
+class Chain(Intervention):
+    """Penalises the change, since one gradient step ago, in the outputs on a second batch."""
+
+    coefficient: Annotated[NonNegative | None, BeforeValidator(unset_by("auto"))] = None
+    relative: Flag = False  # whether a fixed coefficient is multiplied by |loss|
+    beta: NonNegative | None = None
+    window: Count = 10_000
+    batch_size: BatchSize | None = None
+    networks: Role = "both"
+
+    looks_back: ClassVar[bool] = True
+
+    @model_validator(mode="after")
+    def _fixed_or_automatic(self) -> Chain:
+        if self.coefficient is not None and self.beta is not None:
+            raise mistake("beta", "sets an automatic coefficient, and `coefficient` a fixed one; keep one")
+        if self.coefficient is None and self.relative:
+            raise mistake("relative", "applies to a fixed coefficient; add `coefficient`")
+        return self
+
+    def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
+        networks_of(agent, heads, self.networks)
+        if self.networks == "critic" and "actor" in agent.roles and not action_critics(heads):
+            raise InputError(f'networks: only the actor of {agent.kind()} takes this penalty; use "actor"')
+
+    def first_memory(self) -> Any:
+        """The updates so far, and for each role the running means of |loss| and of the penalty."""
+        return jnp.int32(0), {role: jnp.zeros(2) for role in _BETA}
+
+    def reference_rows(self, experience: Experience) -> int:
+        return self.batch_size or max(experience.batch_rows, _FEWEST_ROWS)
+
+    def penalty(self, update: Update, memory: Any) -> tuple[jax.Array | float, Any]:
+        count, means, total = jnp.minimum(memory[0] + 1, self.window), dict(memory[1]), 0.0
+        terms = update.agent.loss_terms(update.networks, update.batch)
+        for role, churn in _churn(update).items():
+            if self.networks in (role, "both"):
+                loss = terms[role].mean() if role in terms else update.loss
+                latest = jax.lax.stop_gradient(jnp.stack([jnp.abs(loss), churn]))
+                means[role] += (latest - means[role]) / count
+                total += churn * self._coefficient(update, role, latest[0], *means[role])
+        return total, (count, means)
+
+    def _coefficient(self, update: Update, role: str, loss: Any, mean_loss: Any, mean_churn: Any) -> Any:
+        if self.coefficient is not None:
+            return self.coefficient * (loss if self.relative else 1)
+        usual = _CLIMBING_BETA if role == "actor" and action_critics(update.heads) else _BETA[role]
+        return (usual if self.beta is None else self.beta) * mean_loss / (mean_churn + _TINY_PENALTY)
+
+
+def _churn(update: Update) -> dict[str, Any]:
+    """By role, how far the outputs on the reference batch are from the anchor's."""
+    agent, versions = update.agent, (update.networks.online, update.previous)
+    states, actions = update.reference.observation, update.reference.action
+    values, anchor_values = (agent.action_values(each, states) for each in versions)
+    if values is not None and anchor_values is not None:
+        return {"critic": mean_change(values, anchor_values, jnp.square)}
+    policy, anchor = (agent.final_policy(each, states) for each in versions)
+    if isinstance(policy, Gaussian) and isinstance(anchor, Gaussian):
+        churn = {"actor": jnp.square(policy.mean - anchor.mean).mean()}
+    else:
+        churn = {"actor": policy.kl(anchor).mean()}
+    for name in action_critics(update.heads):
+        now, before = (each[name](states, actions) for each in versions)
+        churn["critic"] = churn.get("critic", 0) + jnp.square(now - before).mean()
+    return churn

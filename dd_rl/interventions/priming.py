@@ -1,0 +1,23 @@
+"""Heavy priming (Nikishin and others, 2022)."""
+
+from __future__ import annotations
+
+from dd_rl.deferred import jax
+from dd_rl.experience import Experience, Replay
+from dd_rl.interventions.base import Intervention
+from dd_rl.settings import Count, divide_up
+
+
+class Priming(Intervention):
+    """Makes `updates` more updates on the first `transitions` transitions, even during the warm-up."""
+
+    updates: Count = 100_000
+    transitions: Count = 100
+
+    def extra_rounds(self, experience: Experience, end: jax.Array) -> jax.Array:
+        rollouts, rollout = divide_up(self.transitions, experience.stride), end // experience.stride
+        rounds = divide_up(self.updates, experience.updates)
+        if isinstance(experience, Replay):
+            return rounds * (rollout == rollouts)
+        # Without replay, each rollout gets its share while it is there.
+        return (rounds // rollouts + (rollout <= rounds % rollouts)) * (rollout <= rollouts)
