@@ -32,6 +32,8 @@ class Stream(IntEnum):
     INTERVENTION = 10
     HELD_OUT_STEP = 11
     EXTRA_UPDATES = 12
+    LEVELS = 16
+    DATA = 17
     PARAMETERS = 1 << 16  # and upwards: one stream for each parameter array
 
 

@@ -6,6 +6,8 @@ from dd_rl.envs.finite import FiniteEnvironment
 from dd_rl.envs.frozen_lake import FrozenLake
 from dd_rl.envs.gymnax_adapter import Gymnax
 from dd_rl.envs.overestimation import MaximizationBias, Roulette
+from dd_rl.envs.procedural_lake import ProceduralLake
+from dd_rl.envs.solvable import Solvable
 
 BUILT_IN: dict[str, type[Environment]] = {
     "FrozenLake": FrozenLake,
@@ -22,5 +24,7 @@ __all__ = [
     "Gymnax",
     "MaximizationBias",
     "Outcome",
+    "ProceduralLake",
     "Roulette",
+    "Solvable",
 ]

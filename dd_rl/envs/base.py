@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from dd_rl.deferred import jax, jnp
 from dd_rl.settings import Named
@@ -30,6 +32,10 @@ class Environment(Named):
     def time_limit(self) -> int:
         """The most steps that an episode can have."""
 
+    def for_seed(self, seed: jax.Array | int) -> Self:
+        """The environment as the runs with this seed meet it."""
+        return self
+
     @abstractmethod
     def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
         """A first state and its observation."""
@@ -54,6 +60,11 @@ class Environment(Named):
     def value_summaries(self, action_values: jax.Array) -> dict[str, jax.Array]:
         """Measurements of an agent's action values `[held-out state, action]` that this problem is about."""
         return {}
+
+
+def look_up(table: np.ndarray, index: jax.Array) -> jax.Array:
+    """The entries of the flattened table, with no check of the bounds."""
+    return jnp.asarray(table.ravel()).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def to_bounds(action: jax.Array, low: Any, high: Any) -> jax.Array:

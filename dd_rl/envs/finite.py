@@ -8,16 +8,13 @@ import numpy as np
 
 from dd_rl import noise
 from dd_rl.deferred import jax, jnp
-from dd_rl.envs.base import Environment, Outcome
+from dd_rl.envs.base import Outcome, look_up
 from dd_rl.envs.mdp import MDP
+from dd_rl.envs.solvable import Solvable, fixed_point
 from dd_rl.spaces import Discrete, Spaces
 
 
-def _look_up(table: np.ndarray, index: jax.Array) -> jax.Array:
-    return jnp.asarray(table.ravel()).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-class FiniteEnvironment(Environment):
+class FiniteEnvironment(Solvable):
     """The state is (position, time), and the observation is the position."""
 
     @abstractmethod
@@ -35,14 +32,35 @@ class FiniteEnvironment(Environment):
         return jnp.stack([position, jnp.int32(0)])
 
     def reset(self, words: jax.Array) -> tuple[jax.Array, jax.Array]:
-        starts = self.mdp().starts
-        position = _look_up(starts, noise.below(words[1], len(starts)))
+        return self._one_of(self.mdp().starts, words)
+
+    def any_state(self, words: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return self._one_of(self.mdp().live_states, words)
+
+    def _one_of(self, positions: np.ndarray, words: jax.Array) -> tuple[jax.Array, jax.Array]:
+        position = look_up(positions, noise.below(words[1], len(positions)))
         return self.state_at(position), position
 
     def move(self, state: jax.Array, action: jax.Array, words: jax.Array) -> Outcome:
         mdp = self.mdp()
         _, actions, outcomes = mdp.next_state.shape
         entry = (state[0] * actions + action) * outcomes + noise.below(words[0], outcomes)
-        position, time = _look_up(mdp.next_state, entry), state[1] + 1
-        reward, terminated = _look_up(mdp.reward.astype(np.float32), entry), _look_up(mdp.terminal, position)
+        position, time = look_up(mdp.next_state, entry), state[1] + 1
+        reward, terminated = look_up(mdp.reward.astype(np.float32), entry), look_up(mdp.terminal, position)
         return Outcome(jnp.stack([position, time]), position, reward, terminated, time >= self.time_limit())
+
+    def exact_targets(
+        self, states: jax.Array, actions: jax.Array, words: jax.Array, gamma: float
+    ) -> jax.Array:
+        # `MDP.values` cannot serve: here the discount is a traced number.
+        mdp = self.mdp()
+        allowed = np.array(mdp.allowed or True)
+
+        def action_values(values: jax.Array) -> jax.Array:
+            onward = jnp.where(mdp.terminal, 0, gamma * values)[mdp.next_state]
+            return mdp.reward.mean(-1).astype(np.float32) + onward.mean(-1)
+
+        def backup(values: jax.Array) -> jax.Array:
+            return jnp.where(allowed, action_values(values), -jnp.inf).max(-1)
+
+        return action_values(fixed_point(backup, jnp.zeros(len(mdp.terminal))))[states[:, 0], actions]

@@ -1,0 +1,62 @@
+"""Exact returns and value errors on a procedural lake's training, held-out and shifted levels."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dd_rl.agents import Agent
+from dd_rl.agents.base import Functions
+from dd_rl.envs.lake_solver import Lakes
+from dd_rl.envs.procedural_lake import ProceduralLake, Split, by_tile, observe, rows_at
+
+
+def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict[str, jax.Array]:
+    """Each set has `test_levels` levels. Of the training levels, those are the first so many."""
+    numbers = jnp.arange(env.test_levels)
+
+    def levels(kind: str, *splits: Split) -> jax.Array:
+        tables = [getattr(env.pool(split), kind) for split in splits]
+        return jnp.concatenate(
+            [rows_at(table, env.places(split, numbers)) for table, split in zip(tables, splits, strict=True)]
+        )
+
+    def play(*splits: Split) -> tuple[jax.Array, Any]:
+        """Sets of one size are solved as one, which is quicker to compile."""
+        holes = levels("holes", *splits)
+        policy, estimates = _outputs(agent, online, holes)
+        return Lakes(by_tile(holes), env.slip).success(policy, env.time_limit(splits[0])), estimates
+
+    def train_and_test(name: str, by_level: jax.Array) -> dict[str, jax.Array]:
+        train, test = jnp.split(by_level, 2)
+        return {f"train_{name}": train.mean(where=numbers < env.levels), f"test_{name}": test.mean()}
+
+    (success, estimates), unshifted = play("train", "test", "dense"), 2 * env.test_levels
+    values = train_and_test("return", success[:unshifted])
+    values |= {
+        "generalization_gap": values["train_return"] - values["test_return"],
+        "dense_return": success[unshifted:].mean(),
+        "large_return": play("large")[0].mean(),
+    }
+    if estimates is not None:
+        exact = Lakes(by_tile(levels("holes", "train", "test")), env.slip).optimal_action_values(agent.gamma)
+        squares = (estimates[..., :unshifted] - (exact if len(estimates) > 1 else exact.max(0))) ** 2
+        live = by_tile(levels("live", "train", "test"))
+        values |= train_and_test("error", squares.mean(0).mean(0, where=live))
+    return values
+
+
+def _outputs(agent: Agent, online: Functions, holes: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+    """The final policy, and the agent's Q or else its V, as `[action or 1, tile, level]`."""
+    tiles = holes.shape[1] ** 2
+
+    def at(tile: jax.Array) -> Any:
+        observations = jax.vmap(observe, (0, None))(holes, tile)
+        policy: Any = agent.final_policy(online, observations)
+        estimates = agent.action_values(online, observations)
+        if estimates is None and (value := agent.value(online, observations)) is not None:
+            estimates = value[:, None]
+        return policy.probabilities, estimates
+
+    # A tile at a time, so that wide layers take no more memory than for a batch.
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), jax.lax.map(at, jnp.arange(tiles)))
