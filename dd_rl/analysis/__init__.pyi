@@ -1,5 +1,14 @@
+from .aggregate_figures import aggregate_figure as aggregate_figure
+from .aggregate_figures import improvement_figure as improvement_figure
+from .aggregate_figures import profile_figure as profile_figure
+from .aggregates import aggregate as aggregate
+from .aggregates import performance_profile as performance_profile
+from .aggregates import probability_of_improvement as probability_of_improvement
+from .capacity import capacity_curves as capacity_curves
+from .capacity import capacity_heat_map as capacity_heat_map
 from .correlation import association as association
 from .correlation_figure import association_figure as association_figure
+from .descent import double_descent as double_descent
 from .figures import churn_curves as churn_curves
 from .figures import curves as curves
 from .figures import generalization_curves as generalization_curves
@@ -7,6 +16,8 @@ from .figures import learning_curves as learning_curves
 from .figures import overestimation as overestimation
 from .figures import probe_curves as probe_curves
 from .gallery import save_figures as save_figures
+from .interpolation import interpolation_threshold as interpolation_threshold
 from .statistics import mean_interval as mean_interval
 from .statistics import summary as summary
 from .statistics import windowed as windowed
+from .verdict import Verdict as Verdict

@@ -4,7 +4,7 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.resampling import bootstrap, ranks
-from dd_rl.analysis.runs import outcome, unfinished
+from dd_rl.analysis.runs import outcome, unfinished, with_states
 
 _FEWEST_SEEDS = 5  # with fewer, many resamples hold one seed alone
 
@@ -18,6 +18,7 @@ def association(
     so that no setting can explain it. A series counts as its mean over the run's last tenth.
     The interval resamples seeds, each with all of its runs. `runs` counts those that have both values.
     """
+    results = with_states(results)
     first, second = xarray.broadcast(outcome(results, x), outcome(results, y))
     seeds = results.sizes["seed"]
     pair = np.stack([each.transpose(..., "seed").values.reshape(-1, seeds) for each in (first, second)])

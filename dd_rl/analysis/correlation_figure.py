@@ -10,7 +10,7 @@ from dd_rl.analysis.axes import TIME
 from dd_rl.analysis.correlation import association
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import missing_note, outcome
+from dd_rl.analysis.runs import count_runs, outcome
 from dd_rl.analysis.style import Palette, number_ticks, spans_decades, styled
 from dd_rl.analysis.wording import quantity_label
 
@@ -23,9 +23,10 @@ def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) 
     names = [x] if isinstance(x, str) else list(x)
     colour = Layout.of(results, by_capacity=True).colour
     palette, heights = Palette.of(results, colour), outcome(results, y)
+    left_out = "they are left out"
     caption = (
         "Each point is a run. Spearman's correlation over all runs, and within runs that differ only in "
-        f"seed, with 95% intervals over seeds. {missing_note(results, 'not shown', 'not shown')}"
+        f"seed, with 95% intervals over seeds. {count_runs(results).note(left_out, left_out)}"
     )
     figure, (panels,) = Frame(
         shared_title(results),

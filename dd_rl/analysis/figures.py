@@ -11,7 +11,7 @@ from dd_rl.analysis import variables
 from dd_rl.analysis.axes import TIME, counts_updates
 from dd_rl.analysis.bands import Row, band_figure
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import missing_note
+from dd_rl.analysis.runs import count_runs
 from dd_rl.analysis.statistics import mean_interval, windowed
 from dd_rl.analysis.style import count_ticks, styled
 from dd_rl.analysis.variables import along_budget, measured, variable_of
@@ -81,7 +81,9 @@ def churn_curves(results: xarray.Dataset) -> Figure:
         for name in _some(results, variables.CHURN)
     ]
     so_far = "they count as far as they got"
-    caption = f"{_seeds(results)}, each averaged over its training. {missing_note(results, so_far, so_far)}"
+    caption = (
+        f"{_seeds(results)}, each averaged over its training. {count_runs(results).note(so_far, so_far)}"
+    )
     figure, grid = band_figure(
         results, layout, rows, "lag", axis_label(results, "lag"), caption, markers=True
     )
@@ -134,7 +136,7 @@ def _against_time(
     if window > 1:
         caption += f", in windows of {window:,} {'episodes' if time.name == 'episode' else 'measurements'}"
     stops = "a curve stops where its first seed does"
-    caption += f". {missing_note(results, stops, stops)}"
+    caption += f". {count_runs(results).note(stops, stops)}"
     along = str(time.name)
     figure, grid = band_figure(results, layout, rows, along, axis_label(results, along), caption)
     # With an `episodes` budget, steps reach as far as the longest run and curves only as the shortest.

@@ -20,7 +20,7 @@ from dd_rl.analysis.style import GREY, Palette
 from dd_rl.analysis.wording import describe_labels
 
 _LETTER, _BOLD_LETTER, _LINE = 0.072, 0.092, 0.17
-_HEIGHT, _Y_LABEL, _X_LABEL, _GAP = 2.0, 0.95, 0.5, 0.3
+_HEIGHT, _Y_LABEL, _X_LABEL, _GAP = 2.0, 1.0, 0.5, 0.3
 _LONGEST_LEGEND = 12
 
 
@@ -105,7 +105,7 @@ class Frame:
             if apart or x == 0:
                 axes.set_ylabel(wrapped(self.y_labels[row][column], self.height + 0.15))
             # Fixed places line the labels up, and spare matplotlib measuring every tick's text.
-            axes.yaxis.set_label_coords(-(0.52 + self.extra_left) / width, 0.5)
+            axes.yaxis.set_label_coords(-(0.58 + self.extra_left) / width, 0.5)
             axes.xaxis.set_label_coords(0.5, -(0.27 + self.extra_below) / self.height)
             if row == 0:
                 axes.set_title(

@@ -13,7 +13,8 @@ import xarray
 from matplotlib.figure import Figure
 
 from dd_rl.analysis import figures, variables
-from dd_rl.analysis.axes import counts_updates, is_environment, varying_axes
+from dd_rl.analysis.axes import counts_updates, is_environment, size_axes, varying_axes
+from dd_rl.analysis.capacity import capacity_curves
 from dd_rl.analysis.correlation_figure import association_figure
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.style import styled
@@ -51,6 +52,15 @@ def _entropy(results: xarray.Dataset) -> str:
 _SHARPNESS = ("sharpness", "relative_sharpness")
 
 
+def capacity_kinds(results: xarray.Dataset) -> Iterator[Kind]:
+    """The curves along each axis of capacity or of the amount of data."""
+    for number, along in enumerate(size_axes(results)):
+        apart = Layout.of(results, without=[along]).others
+        yield Kind(
+            f"capacity_{along}" if number else "capacity", partial(capacity_curves, along=along), apart
+        )
+
+
 def usual_kinds(results: xarray.Dataset) -> Iterator[Kind]:
     """Learning curves, and a figure for each further group of measurements."""
     by_capacity, by_agent = Layout.of(results, by_capacity=True).others, Layout.of(results).others
@@ -59,6 +69,8 @@ def usual_kinds(results: xarray.Dataset) -> Iterator[Kind]:
     yield Kind("learning_curves", figures.learning_curves, by_capacity)
     yield Kind("overestimation", figures.overestimation, by_agent, ["true_value"])
     yield Kind("generalization", figures.generalization_curves, by_capacity, variables.GENERALIZATION)
+    if measured(results, variables.GENERALIZATION):
+        yield from capacity_kinds(results)
     yield Kind("probes", figures.probe_curves, by_capacity, variables.PROBES)
     yield Kind("churn", figures.churn_curves, by_capacity, variables.CHURN)
     if results.finished.any():

@@ -1,6 +1,6 @@
 """Which of a sweep's axes a figure shows by colour, and which by column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +33,14 @@ class Layout(NamedTuple):
             if each in varying and not is_environment(results, each)
         ]
         colour = max(candidates, key=lambda each: results.sizes[each] > MAX_COLUMNS, default=None)
-        columns = [*capacity, *varying] if colour == "interventions" else varying
-        column = next(
-            (each for each in columns if each != colour and results.sizes[each] <= MAX_COLUMNS), None
-        )
-        return Layout(colour, column, [each for each in varying if each not in (colour, column)])
+        columns = dict.fromkeys([*capacity, *varying] if colour == "interventions" else varying)
+        return Layout.by_column([each for each in columns if each != colour], results)._replace(colour=colour)
+
+    @staticmethod
+    def by_column(axes: Sequence[str], results: xarray.Dataset) -> "Layout":
+        """No colour, and columns for the first of these axes that is short enough."""
+        column = next((each for each in axes if results.sizes[each] <= MAX_COLUMNS), None)
+        return Layout(None, column, [each for each in axes if each != column])
 
     def complete(self) -> "Layout":
         """This layout, if one figure can show it."""

@@ -1,20 +1,42 @@
 """Each run's values, with those that diverged or are unfinished told apart."""
 
+from typing import NamedTuple
+
+import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import TIME
+from dd_rl.analysis.axes import TIME, counts_updates, time_axis
 from dd_rl.analysis.statistics import late_mean
-from dd_rl.analysis.variables import variable_of
-from dd_rl.analysis.wording import describe_missing
+from dd_rl.analysis.variables import prefers_higher, variable_of
+
+
+class RunCounts(NamedTuple):
+    total: int
+    diverged: int
+    unfinished: int
+
+    def note(self, if_diverged: str, if_unfinished: str) -> str:
+        """A sentence for each kind of run that has no result, with what became of them."""
+        kinds = (self.diverged, "Diverged", if_diverged), (self.unfinished, "Unfinished", if_unfinished)
+        return " ".join(
+            f"{state}: {count:,} of {self.total:,} runs; {fate}." for count, state, fate in kinds if count
+        )
 
 
 def unfinished(results: xarray.Dataset) -> xarray.DataArray:
     return ~(results.finished | results.diverged)
 
 
-def missing_note(results: xarray.Dataset, if_diverged: str, if_unfinished: str) -> str:
-    counts = results.diverged.size, int(results.diverged.sum()), int(unfinished(results).sum())
-    return describe_missing(*counts, if_diverged, if_unfinished)
+def count_runs(results: xarray.Dataset) -> RunCounts:
+    return RunCounts(results.diverged.size, int(results.diverged.sum()), int(unfinished(results).sum()))
+
+
+def with_states(results: xarray.Dataset) -> xarray.Dataset:
+    """A dataset from elsewhere as results, in which all runs have finished unless it says otherwise."""
+    if "diverged" not in results:
+        sizes = {axis: size for axis, size in results.sizes.items() if axis not in (*TIME, "lag")}
+        results = results.assign(diverged=(list(sizes), np.zeros(list(sizes.values()), bool)))
+    return results if "finished" in results else results.assign(finished=~results.diverged)
 
 
 def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
@@ -28,3 +50,41 @@ def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
     if any(each in values.dims for each in TIME):
         values = late_mean(values)
     return values.astype(float).where(results.finished)
+
+
+def scores(
+    results: xarray.Dataset, name: str, higher_is_better: bool | None, diverged_score: float | None = None
+) -> xarray.DataArray:
+    """A variable, where a run is the worst possible once it has diverged, and NaN until it gets there."""
+    values = variable_of(results, name).astype(float)
+    times = [each for each in TIME if each in values.dims or each in values.coords]
+    if name.startswith("final_") or not times:
+        values = values.where(results.finished)
+    if not results.diverged.any():
+        return values
+    if diverged_score is None:
+        diverged_score = -np.inf if prefers_higher(name, higher_is_better) else np.inf
+    alive = values.copy(data=np.isfinite(values.values))
+    for time in set(TIME).intersection(values.dims):
+        backwards = {time: slice(None, None, -1)}
+        alive = alive.isel(backwards).cumsum(time).isel(backwards) > 0
+    return values.where(alive | ~results.diverged, diverged_score)
+
+
+def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
+    """An unfinished sweep as if its budget were what all runs have spent, and a sentence to say so."""
+    behind = unfinished(results)
+    if not behind.any():
+        return results, ""
+    spent = {"step": results.total_steps}
+    if "episode" in results.dims:
+        spent["episode"] = results.episode_return.count("episode")
+    reached = {time: int(each.where(behind).min()) for time, each in spent.items()}
+    cut = results.sel({time: slice(end) for time, end in reached.items()})
+    cut = cut.drop_vars([name for name in results if str(name).startswith("final_")])
+    for name in [str(name) for name in cut if f"final_{name}" in results]:
+        cut[f"final_{name}"] = late_mean(cut[name], share=0)
+    time = time_axis(results)
+    unit = "update" if counts_updates(results) else time
+    note = f"The sweep is unfinished: this is as of {unit} {reached[time]:,}, which all runs have reached."
+    return cut.assign(finished=~results.diverged), note

@@ -39,8 +39,8 @@ def windowed(series: xarray.DataArray, window: int) -> xarray.DataArray:
     return series.isel({time: starts}).copy(data=means).assign_coords({time: centres})
 
 
-def late_mean(series: xarray.DataArray) -> xarray.DataArray:
-    """Each run's mean over the last tenth of the time up to its last value."""
+def late_mean(series: xarray.DataArray, share: float = _LAST_SHARE) -> xarray.DataArray:
+    """Each run's mean over that share of its time which ends with its last value."""
     time = next(each for each in series.dims if each in TIME)
     series = series.transpose(..., time)
     values = series.values
@@ -48,7 +48,7 @@ def late_mean(series: xarray.DataArray) -> xarray.DataArray:
         return series.sum(time) * np.nan
     known = ~np.isnan(values)
     length = values.shape[-1] - known[..., ::-1].argmax(-1, keepdims=True)
-    late = known & (np.arange(values.shape[-1]) >= length - np.ceil(_LAST_SHARE * length))
+    late = known & (np.arange(values.shape[-1]) >= length - np.maximum(1, np.ceil(share * length)))
     means = values.sum(-1, where=late, dtype=float) / np.where(late.any(-1), late.sum(-1), np.nan)
     return series.isel({time: 0}, drop=True).copy(data=means)
 

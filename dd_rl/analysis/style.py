@@ -52,7 +52,7 @@ class Palette(NamedTuple):
         if sizes is not None or len(labels) > len(_OKABE_ITO):
             scale = matplotlib.colormaps["viridis"](np.linspace(0.9, 0, len(labels)))
         return Palette(
-            None if axis == "agent" else axis_label(results, axis),
+            None if axis in ("agent", "variant") else axis_label(results, axis),
             dict(zip(order, scale, strict=False)),
             [display_name(axis, label) for label in labels[order]],
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import xarray
 
+from dd_rl.analysis.axes import counts_updates
 from dd_rl.errors import InputError, suggestion
 
 PROBES = (
@@ -60,6 +61,13 @@ def is_return(name: str) -> bool:
     return name.endswith("return")
 
 
+def prefers_higher(name: str, given: bool | None = None) -> bool:
+    """Whether more of it is better, unless that is `given`."""
+    if given is None and not name.endswith(("return", "error", "loss", "entropy", "gap")):
+        raise InputError(f"say whether more {name} is better, with higher_is_better=True or False")
+    return is_return(name) if given is None else given
+
+
 def measured(results: xarray.Dataset, names: Iterable[str]) -> list[str]:
     """Those of the variables that some run has a value of."""
 
@@ -68,6 +76,15 @@ def measured(results: xarray.Dataset, names: Iterable[str]) -> list[str]:
         return any(each in results and results[each].notnull().any() for each in (f"final_{name}", name))
 
     return [name for name in names if has_values(name)]
+
+
+def headline_series(results: xarray.Dataset) -> list[str]:
+    """What a sweep is judged by: its held-out error and return, or else how its training went."""
+    if held_out := measured(results, ["test_error", "test_return"]):
+        return held_out
+    if counts_updates(results):
+        return measured(results, ["eval_return"]) or ["loss"]
+    return [along_budget(results, each) for each in ("return", telling_entropy(results))]
 
 
 def shifted_returns(results: xarray.Dataset) -> list[str]:

@@ -89,9 +89,3 @@ def number(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def describe_missing(runs: int, diverged: int, unfinished: int, if_diverged: str, if_unfinished: str) -> str:
-    """A sentence for each kind of run that has no result, with what became of them."""
-    kinds = (diverged, "diverged", if_diverged), (unfinished, "unfinished", if_unfinished)
-    return " ".join(f"{count:,} of {runs:,} runs {state}: {fate}." for count, state, fate in kinds if count)

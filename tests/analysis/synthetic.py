@@ -55,5 +55,6 @@ def sweep_results(axes, seeds=8, steps=20, budget="steps", series=(), lags=None,
 def stop(results, after, diverged, **run):
     """Make a run end after that step, as diverged or as unfinished."""
     results.finished.loc[run], results.diverged.loc[run] = False, diverged
+    results.total_steps.loc[run] = after
     for name in [name for name in results if "step" in results[name].dims]:
         results[name].loc[{**run, "step": slice(after + 1, None)}] = np.nan

@@ -57,7 +57,7 @@ def test_a_sparse_probe_is_joined_up_until_its_first_seed_diverges():
     figure = probe_curves(results)
     geometric = np.exp(np.log(results.sharpness.values[0, :, 4:15:5]).mean(0))
     np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata().T, [[5000, 10_000, 15_000], geometric])
-    assert "1 of 8 runs diverged" in figure.get_supxlabel().replace("\n", " ")
+    assert "Diverged: 1 of 8 runs" in figure.get_supxlabel().replace("\n", " ")
 
 
 def test_built_in_probes_share_figures_and_a_users_probe_has_its_own():

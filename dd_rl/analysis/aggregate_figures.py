@@ -1,0 +1,133 @@
+"""Figures of the aggregates. A series counts as its mean over each run's last tenth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+
+from dd_rl.analysis.aggregates import aggregate, performance_profile, probability_of_improvement
+from dd_rl.analysis.axes import TIME, varying_axes
+from dd_rl.analysis.bands import Row, band_figure
+from dd_rl.analysis.frame import Frame, shared_title
+from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.runs import count_runs, outcome, with_states
+from dd_rl.analysis.style import GREY, Palette, number_ticks, spans_decades, styled
+from dd_rl.analysis.wording import counted, display_name, number, quantity_label
+from dd_rl.errors import InputError
+
+MOST_ROWS = 48
+_STATISTICS = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
+
+
+def _outcomes(results: xarray.Dataset, variable: str) -> xarray.Dataset:
+    results = with_states(results)
+    runs = results[[each for each in ("finished", "diverged", "parameters") if each in results]]
+    return runs.assign({variable: outcome(results, variable)}).drop_vars(TIME, errors="ignore")
+
+
+def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
+    score = options.get("diverged_score")
+    missing = count_runs(results).note(
+        f"they count as {'the worst' if score is None else number(score)}", "their cells have no result"
+    )
+    level = 100 * options.get("level", 0.95)
+    return (
+        f"{counted(results.sizes['seed'], 'seed')}, with {level:g}% stratified bootstrap intervals. {missing}"
+    )
+
+
+@styled
+def aggregate_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
+    """Each cell's median, interquartile mean and mean. It takes the options of `aggregate`."""
+    runs = _outcomes(results, variable)
+    found = {title: aggregate(runs, variable, name, **options) for name, title in _STATISTICS.items()}
+    return _intervals(runs, found, quantity_label(variable), _caption(runs, options))
+
+
+@styled
+def improvement_figure(
+    results: xarray.Dataset, variable: str, axis: str, baseline: Any, **options: Any
+) -> Figure:
+    """Each other label's chance of beating the baseline. It takes `probability_of_improvement`'s options."""
+    runs = _outcomes(results, variable)
+    found = {quantity_label(variable): probability_of_improvement(runs, variable, axis, baseline, **options)}
+    label = f"Chance that a run beats one of {display_name(axis, baseline)}"
+    figure = _intervals(runs, found, label, _caption(runs, options))
+    figure.axes[0].axvline(0.5, color=GREY, linestyle=":")
+    figure.axes[0].set_xlim(-0.02, 1.02)
+    return figure
+
+
+@styled
+def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
+    """The share of runs that beat each value. It takes the options of `performance_profile`."""
+    runs = _outcomes(results, variable)
+    found = performance_profile(runs, variable, **options)
+    pooled = [each for each in varying_axes(runs) if each not in found.dims]
+    layout = Layout.of(runs, by_capacity=True, without=pooled).complete()
+    rows = [Row("Share of runs that do better", [found])]
+    figure, grid = band_figure(
+        runs, layout, rows, "threshold", quantity_label(variable), _caption(runs, options)
+    )
+    if spans_decades(found.threshold.values) and not variable.endswith("return"):
+        grid[0, 0].set_xscale("log")
+    number_ticks(grid[0, 0].xaxis)
+    return figure
+
+
+def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: str, caption: str) -> Figure:
+    """A panel for each of `found`, with a row for each cell."""
+    cells = next(iter(found.values())).estimate
+    if cells.size > MOST_ROWS:
+        raise InputError(
+            f"{cells.size:,} cells are over the {MOST_ROWS} that fit; select some, or pass over="
+        )
+    axes_shown = [each for each in varying_axes(runs) if each in cells.dims]
+    names = [
+        ", ".join(display_name(each, cell[each].item()) for each in axes_shown)[:60]
+        for cell in (cells[place] for place in np.ndindex(cells.shape))
+    ]
+    colours = _colours(runs, cells, axes_shown)
+    figure, (panels,) = Frame(
+        shared_title(runs),
+        list(found),
+        [[""] * len(found)],
+        [label] * len(found),
+        caption,
+        share_x=False,
+        extra_left=max(0.0, 0.08 * max(map(len, names)) - 0.7),
+        height=0.3 + 0.2 * len(names),
+    ).build()
+    rows = np.arange(len(names))
+    for axes, each in zip(panels, found.values(), strict=True):
+        estimate, low, high = (each[name].values.ravel() for name in ("estimate", "low", "high"))
+        axes.scatter(estimate, rows, color=colours, s=14, zorder=3)
+        bounded = np.isfinite(low) & np.isfinite(high)
+        axes.hlines(rows[bounded], low[bounded], high[bounded], colours[bounded], linewidth=5, alpha=0.4)
+        for row in rows[~bounded & ((runs.sizes["seed"] > 1) | ~np.isfinite(estimate))]:
+            text = (
+                "unbounded"
+                if np.isfinite(estimate[row])
+                else "no result"
+                if np.isnan(estimate[row])
+                else "diverged"
+            )
+            axes.text(0.02, row, text, transform=axes.get_yaxis_transform(), va="center", color=GREY, size=8)
+        if spans_decades(estimate) and "error" in label:
+            axes.set_xscale("log")
+        number_ticks(axes.xaxis)
+    panels[0].set_yticks(rows, names)
+    panels[0].set_ylim(len(names) - 0.4, -0.6)
+    return figure
+
+
+def _colours(runs: xarray.Dataset, cells: xarray.DataArray, shown: Sequence[str]) -> np.ndarray:
+    """Each row in its colour in the learning curves."""
+    axis = Layout.of(runs, True, without=[each for each in varying_axes(runs) if each not in shown]).colour
+    palette = Palette.of(runs, axis).colours
+    labels: Any = cells[axis].broadcast_like(cells).values.ravel() if axis else []
+    places = runs.indexes[axis].get_indexer(labels) if axis else np.zeros(cells.size, int)
+    return to_rgba_array([palette[each] for each in places])

@@ -1,0 +1,237 @@
+"""Figures along capacity, or along the amount of data."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xarray
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from dd_rl.analysis.aggregates import aggregate, interquartile_mean
+from dd_rl.analysis.axes import TIME, in_order, is_capacity, magnitudes, size_axes, varying_axes
+from dd_rl.analysis.bands import Row, band_figure
+from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
+from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
+from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.runs import as_far_as_all_got, count_runs, outcome, scores
+from dd_rl.analysis.statistics import windowed
+from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
+from dd_rl.analysis.variables import headline_series, is_return, measured, shifted_returns, variable_of
+from dd_rl.analysis.wording import axis_label, counted, display_name, quantity_label
+from dd_rl.errors import InputError
+
+_ON_TRAINING_LEVELS = {"test_error": "train_error", "test_return": "train_return"}
+_TIMES, _RESAMPLES = 60, 1000
+_DIVERGED_COLOUR = "#d55e00"
+
+
+class _SizeAxis:
+    """Where the labels stand, on a logarithmic scale."""
+
+    def __init__(self, results: xarray.Dataset, along: str) -> None:
+        sizes = magnitudes(results, along)
+        # Equal sizes would hide each other, and zero has no logarithm.
+        spaced = sizes is not None and sizes.min() > 0 and len(set(sizes)) == len(sizes)
+        self.places = (
+            np.log10(sizes) if spaced and sizes is not None else np.arange(results.sizes[along], dtype=float)
+        )
+        self._names = [display_name(along, label)[:24] for label in results[along].values]
+        self.label = axis_label(results, along)
+        longest = max(map(len, self._names))
+        self._slanted = longest > 6
+        self.room = 0.045 * longest if self._slanted else 0.0
+        if is_capacity(results, along):
+            counts = results.parameters.transpose(along, ...).values.reshape(len(self.places), -1)
+            tells_more = list(map(str, counts[:, 0])) != self._names
+            if tells_more and (counts == counts[:, :1]).all() and not self._slanted:
+                pairs = zip(self._names, counts[:, 0], strict=True)
+                self._names = [f"{name}\n{_thousands(count)}" for name, count in pairs]
+                self.label, self.room = f"{self.label}, over parameters", 0.15
+
+    def mark(self, axes: Axes) -> None:
+        """Tick as many labels as fit."""
+        inches = axes.get_position().width * axes.figure.get_size_inches()[0]  # type: ignore[union-attr]
+        letters = max(len(line) for name in self._names for line in name.splitlines() or [""])
+        apart = (0.24 if self._slanted else 0.1 + 0.08 * letters) / inches * np.ptp(axes.get_xlim())
+        shown = [0]
+        for index, place in enumerate(self.places):
+            if place - self.places[shown[-1]] >= apart:
+                shown.append(index)
+        axes.set_xticks(self.places[shown], [self._names[each] for each in shown])
+        if self._slanted:
+            axes.tick_params("x", labelrotation=35)
+            for text in axes.get_xticklabels():
+                text.set(horizontalalignment="right", rotation_mode="anchor")
+
+
+def _thousands(count: int) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if count >= 0.995 * size:
+            return f"{float(f'{count / size:.2g}'):g}{suffix}"
+    return str(count)
+
+
+def _along(results: xarray.Dataset, along: str | None) -> str:
+    if along is None and not size_axes(results):
+        raise InputError(
+            "no axis varies capacity or the amount of data over three values; name one with along="
+        )
+    return along or size_axes(results)[0]
+
+
+def at_the_end(results: xarray.Dataset, series: str) -> xarray.DataArray:
+    """A measurement's last value; for the noisy return and entropy of training, their last tenth."""
+    training = series.startswith("episode_") or series in (
+        "mean_return",
+        "entropy",
+        "softmax_entropy",
+        "loss",
+    )
+    return outcome(results, series if training or f"final_{series}" not in results else f"final_{series}")
+
+
+def _threshold_note(results: xarray.Dataset, along: str, found: bool) -> str:
+    end = "least capacity" if is_capacity(results, along) else "most data"
+    rule = f"the median residual on the data is {FIT_SHARE:.0%} of that with the {end}"
+    return (
+        f"Dotted: the interpolation threshold, where {rule}."
+        if found
+        else f"No interpolation threshold: nowhere {rule}."
+    )
+
+
+@styled
+def capacity_curves(
+    results: xarray.Dataset, along: str | None = None, variables: Sequence[str] | None = None
+) -> Figure:
+    """How runs end, against capacity or the amount of data, with the interpolation threshold marked.
+
+    By default the rows are the held-out measurements where there are any, and else return and entropy.
+    """
+    along = _along(results, along)
+    results, progress = as_far_as_all_got(in_order(results, along))
+    layout, axis = Layout.of(results, without=[along]).complete(), _SizeAxis(results, along)
+    has_fit = bool(measured(results, ["final_fit_error"]))
+    names = variables or [*headline_series(results), *["fit_error"] * has_fit, *shifted_returns(results)]
+
+    def band(name: str) -> xarray.Dataset:
+        ends = results[["finished", "diverged"]].assign(end=at_the_end(results, name))
+        found = aggregate(
+            ends.drop_vars(TIME, errors="ignore"),
+            "end",
+            higher_is_better=is_return(name),
+            resamples=_RESAMPLES,
+        )
+        return found.assign_coords({along: axis.places})
+
+    rows = []
+    for name in dict.fromkeys(names):
+        training = measured(results, [_ON_TRAINING_LEVELS[name]] if name in _ON_TRAINING_LEVELS else [])
+        label = quantity_label(name) + " (dashed:\u00a0training\u00a0levels)" * len(training)
+        rows.append(Row(label, [band(each) for each in (name, *training)], may_be_log=not is_return(name)))
+    seeds = results.sizes["seed"]
+    caption = [f"Interquartile mean of {seeds:,} seeds with its 95% interval." if seeds > 1 else "One seed."]
+    places = layout.arranged(threshold_places(results, along)) if has_fit else np.empty((0, 0), int)
+    if has_fit:
+        caption.append(_threshold_note(results, along, bool((places >= 0).any())))
+    caption += [count_runs(results).note("they count as the worst, and × marks where", ""), progress]
+
+    figure, grid = band_figure(
+        results, layout, rows, along, axis.label, " ".join(caption), markers=True, extra_below=axis.room
+    )
+    diverged = layout.arranged(results.diverged.any("seed"), along)
+    margin = 0.04 * (np.ptp(axis.places) or 1)
+    grid[0, 0].set_xlim(axis.places[0] - margin, axis.places[-1] + margin)
+    for (_, column), axes in np.ndenumerate(grid):
+        axis.mark(axes)
+        for order, (index, colour) in enumerate(Palette.of(results, layout.colour).colours.items()):
+            if has_fit and places[column, index] >= 0:
+                axes.axvline(
+                    axis.places[places[column, index]], color=colour, linestyle=":", label="threshold"
+                )
+            if (where := axis.places[diverged[column, index]]).size:
+                heights = np.full(where.size, 0.97 - 0.035 * (order % 4))
+                axes.plot(where, heights, "x", color=colour, transform=axes.get_xaxis_transform())
+    return figure
+
+
+def heat_map_layout(results: xarray.Dataset, along: str) -> Layout:
+    return Layout.by_column([each for each in varying_axes(results) if each != along], results)
+
+
+@styled
+def capacity_heat_map(
+    results: xarray.Dataset, along: str | None = None, variable: str | None = None
+) -> Figure:
+    """A series by colour, against capacity or the amount of data and against time.
+
+    By default it is the held-out error where there is one, and else the return.
+    """
+    along = _along(results, along)
+    results, progress = as_far_as_all_got(in_order(results, along))
+    name = variable or headline_series(results)[0]
+    time = str(variable_of(results, name).dims[-1])
+    if time not in TIME:
+        raise InputError(f"{name} should end in an `episode` or a `step` dimension; select from any other")
+    layout, axis = heat_map_layout(results, along).complete(), _SizeAxis(results, along)
+    window = max(1, math.ceil(results.sizes[time] / _TIMES))
+    smooth = windowed(scores(results, name, higher_is_better=is_return(name)), window)
+    with np.errstate(invalid="ignore"):
+        maps = interquartile_mean(layout.arranged(smooth, time, along, "seed"))[:, 0]
+    kept = np.isfinite(maps).any((0, 2))
+    maps, times = maps[:, kept], smooth[time].values[kept]
+
+    caption = [f"Interquartile mean of {counted(results.sizes['seed'], 'seed')}."]
+    has_fit = time == "step" and "fit_error" in results and bool(measured(results, ["final_fit_error"]))
+    if has_fit:
+        places = layout.arranged(threshold_places(results, along, variable="fit_error"), time)[:, 0]
+        caption.append(_threshold_note(results, along, bool((places >= 0).any())))
+    caption += [count_runs(results).note("orange is where over a quarter had", ""), progress]
+    titles = column_titles(results, layout.column)
+    figure, (panels,) = Frame(
+        shared_title(results),
+        titles,
+        [[axis_label(results, time)] * len(titles)],
+        [axis.label] * len(titles),
+        " ".join(caption),
+        extra_right=0.95,
+        extra_below=axis.room,
+        height=2.5,
+    ).build()
+    if not times.size:
+        for axes in panels:
+            note_empty(axes)
+        return figure
+
+    finite = maps[np.isfinite(maps)]
+    norm = (LogNorm if spans_decades(maps) and not is_return(name) else Normalize)(finite.min(), finite.max())
+    edges = _edges(axis.places), _edges(times)
+    for column, (axes, values) in enumerate(zip(panels, maps, strict=True)):
+        # Infinite values are masked, so they are drawn as an overflow of their own.
+        shown = np.where(np.isinf(values), 2 * abs(finite).max() + 1, values)
+        mesh = axes.pcolormesh(*edges, shown, norm=norm, cmap="viridis", rasterized=True)
+        mesh.set_cmap(mesh.cmap.with_extremes(over=_DIVERGED_COLOUR))
+        axes.grid(False)
+        axis.mark(axes)
+        if has_fit:
+            line = np.where(places[column] >= 0, axis.places[places[column]], np.nan)
+            axes.plot(
+                line, results[time].values, ":", color="white", linewidth=1.8, scalex=False, scaley=False
+            )
+    count_ticks(panels[0].yaxis)
+    box, width = panels[-1].get_position(), figure.get_figwidth()
+    bar = figure.colorbar(
+        mesh, cax=figure.add_axes((box.x1 + 0.15 / width, box.y0, 0.13 / width, box.height))
+    )
+    bar.set_label(quantity_label(name))
+    number_ticks(bar.ax.yaxis)
+    return figure
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    halves = np.diff(centres) / 2 if len(centres) > 1 else np.array([0.5])
+    return np.concatenate(
+        [centres[:1] - halves[0], centres[:-1] + halves[: len(centres) - 1], centres[-1:] + halves[-1]]
+    )

@@ -1,0 +1,41 @@
+"""The interpolation threshold: where a model first fits its data."""
+
+import numpy as np
+import xarray
+
+from dd_rl.analysis.axes import in_order, is_capacity
+from dd_rl.analysis.runs import scores, with_states
+
+FIT_SHARE = 0.05
+
+
+def threshold_places(
+    results: xarray.Dataset, along: str, tolerance: float | None = None, variable: str = "final_fit_error"
+) -> xarray.DataArray:
+    """The threshold's position on the axis, which must be in order; -1 where there is none."""
+    # More capacity makes fitting easier, and more data makes it harder.
+    hardest_first = {along: slice(None, None, 1 if is_capacity(results, along) else -1)}
+
+    def residual(name: str) -> xarray.DataArray:
+        return scores(results, name, higher_is_better=False).median("seed", skipna=False).isel(hardest_first)
+
+    hardest = residual("final_fit_error").isel({along: 0}, drop=True)
+    limit = FIT_SHARE * hardest.where(np.isfinite(hardest)) if tolerance is None else tolerance
+    fits = residual(variable) <= limit
+    first = fits.reduce(np.argmax, along)
+    places = np.arange(results.sizes[along])[hardest_first[along]]
+    return first.copy(data=np.where(first > 0, places[first.values], -1))
+
+
+def interpolation_threshold(
+    results: xarray.Dataset, along: str, tolerance: float | None = None
+) -> xarray.DataArray:
+    """The least capacity, or the most data, at which the median run's last `fit_error` is within `tolerance`.
+
+    By default that is a twentieth of the residual with the least capacity, or the most data.
+    The result has a label of `along` for each cell of the other axes; NaN where all fit, or none does.
+    """
+    results = in_order(with_states(results), along)
+    places = threshold_places(results, along, tolerance)
+    labels = np.array([*results[along].values.tolist(), np.nan], object)
+    return places.copy(data=np.asarray(labels[places.values], object)).rename("interpolation_threshold")

@@ -1,0 +1,145 @@
+"""What the test for double descent found, as numbers and in words."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dd_rl.analysis.axes import TIME
+from dd_rl.analysis.comparisons import fewest_seeds
+from dd_rl.analysis.runs import RunCounts
+from dd_rl.analysis.wording import counted, display_name, number
+
+_ENOUGH_SEEDS = 10  # below this only a peak of several standard deviations is likely to be found
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class Change(NamedTuple):
+    kind: str  # "descent" where the curve gets better, and "rise" where it gets worse
+    start: Any
+    end: Any
+    size: Interval  # a ratio if the test used logarithms, and else a difference
+
+
+class Peak(NamedTuple):
+    """Where the curve is at its worst, between a rise and a descent."""
+
+    place: Any
+    place_interval: tuple[Any, Any]  # the first and last places that could be the worst
+    height: Interval  # the size of the rise
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`str(verdict)` says it in words."""
+
+    variable: str
+    along: str
+    higher_is_better: bool
+    log: bool
+    level: float
+    seeds: int
+    points: int
+    left_out: int  # places that some seed has no value for
+    runs: RunCounts
+    changes: tuple[Change, ...] | None = None  # None if there was too little to test
+    peaks: tuple[Peak, ...] = ()
+    p_value: float = math.nan  # of double descent
+    peak_p_value: float = math.nan  # of a rise and then a descent, whatever came before
+    peak_bound: float | None = None  # if no peak was found, the largest that could have been missed
+
+    @property
+    def descents(self) -> int:
+        return sum(each.kind == "descent" for each in self.changes or ())
+
+    @property
+    def detected(self) -> bool:
+        """Whether there is a descent, a rise and a second descent."""
+        return self.descents >= 2
+
+    @property
+    def shape(self) -> str:
+        if self.changes is None:
+            return "too few seeds" if self.seeds < fewest_seeds(self.level) else "too few points"
+        if self.detected:
+            return "double descent" if self.descents == 2 else "multiple descent"
+        if self.peaks:
+            return "peak without a first descent"
+        return (
+            "U-shaped"
+            if len(self.changes) == 2
+            else self.changes[0].kind
+            if self.changes
+            else "no change found"
+        )
+
+    @property
+    def headline(self) -> str:
+        if self.changes is None:
+            return f"Not tested: {self.shape}"
+        if not self.peaks:
+            return "No double descent found"
+        return self.shape.capitalize() if self.detected else "A peak, with no first descent found"
+
+    @property
+    def explanation(self) -> str:
+        sentences = [
+            *self._findings(),
+            self.runs.note("they count as the worst", "they count where measured"),
+        ]
+        if self.left_out:
+            sentences.append(f"Left out: {counted(self.left_out, 'place')} where some seed has no value.")
+        return " ".join(filter(None, sentences))
+
+    def __str__(self) -> str:
+        return f"{self.headline}. {self.explanation}"
+
+    def _findings(self) -> list[str]:
+        confidence = f"{100 * self.level:g}%"
+        if self.changes is None:
+            return [
+                f"A test at {confidence} needs {fewest_seeds(self.level)} seeds and 3 points, and this has "
+                f"{counted(self.seeds, 'seed')} and {counted(self.points, 'point')}."
+            ]
+        better, worse = ("rises", "falls") if self.higher_is_better else ("falls", "rises")
+        course = ", then ".join(
+            f"{better if each.kind == 'descent' else worse} by {self._size(each.size)} "
+            f"between {self._place(each.start)} and {self._place(each.end)}"
+            for each in self.changes
+        )
+        p_value = self.p_value if self.detected else self.peak_p_value
+        extreme = "dip" if self.higher_is_better else "peak"
+        sentences = [f"Along {self.along}, {self.variable} {course or 'shows no significant change'}."]
+        for peak in self.peaks:
+            first, last = map(self._place, peak.place_interval)
+            between = f", or anywhere from {first} to {last}" if first != last else ""
+            sentences.append(f"There is a {extreme} at {self._place(peak.place)}{between}.")
+        if self.peak_bound == math.inf:
+            sentences.append(f"These runs cannot rule out a {extreme} of any size.")
+        elif self.peak_bound == (1 if self.log else 0):
+            sentences.append(f"A {extreme} at any of these points is ruled out.")
+        elif self.peak_bound is not None:
+            sentences.append(f"A {extreme} of up to {self._size([self.peak_bound])} could have been missed.")
+        sentences.append(
+            f"This is at {confidence} confidence, from {self.seeds:,} seeds and {self.points} points"
+            + (f" (p = {p_value:.2g})." if self.peaks else ".")
+        )
+        if self.seeds < _ENOUGH_SEEDS and not self.detected:
+            sentences.append("So few seeds show only large changes.")
+        return sentences
+
+    def _place(self, label: Any) -> str:
+        return f"{label:,}" if self.along in TIME else display_name(self.along, label)
+
+    def _ratio_or_difference(self, value: float) -> str:
+        if self.log and 1 < value < 1.095:  # its digits that matter come after the 1
+            return f"{value:.{1 - math.floor(math.log10(value - 1))}f}"
+        return number(value)
+
+    def _size(self, values: Interval | list[float]) -> str:
+        first, *ends = (self._ratio_or_difference(each) for each in values)
+        return ("a factor of " if self.log else "") + first + (f" ({' to '.join(ends)})" if ends else "")
