@@ -100,7 +100,8 @@ class Program:
         with self._numerics(), _compile_cache(), ThreadPoolExecutor(1) as background:
             # XLA compiles the first program while Python traces the second.
             if saved is None:
-                starting = background.submit(self._sharded(start, _SLOTS).lower(self._inputs).compile)
+                first = self._sharded(start, _SLOTS).lower(self._inputs)
+                starting = background.submit(first.compile, self._compiler_options())
             specs = (_SLOTS, _SLOTS, _SHARED, _SHARED)
             lowered = self._sharded(chunk, specs, donate=0).lower(
                 shapes, self._inputs, self.budget, np.int32(0)

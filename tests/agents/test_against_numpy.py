@@ -11,6 +11,8 @@ from dd_rl.networks.model import Model
 from tests.agents import numpy_agents
 from tests.helpers import policy_of
 
+pytestmark = pytest.mark.optimised
+
 LIMIT, STEPS, SEED = 7, 600, 5  # a limit so short that both kinds of ending are common
 REPLAY = {"buffer_size": 101, "warmup_steps": 30, "target_every": 50, "epsilon_steps": 400, "gamma": 0.9}
 CASES = {

@@ -3,6 +3,8 @@ import pytest
 import dd_rl
 from tests.toy_envs import Slider
 
+pytestmark = pytest.mark.optimised
+
 NAMES = ["a2c", "dqn", "double_dqn"]
 TABULAR = ["q_learning", "double_q", "sarsa", "double_sarsa"]
 

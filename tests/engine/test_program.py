@@ -29,6 +29,7 @@ def innermost_lines(hlo):
     return min((loop for loop in loops if "sqrt(" in loop), key=len)
 
 
+@pytest.mark.optimised
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU's HLO")
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_updates_stay_behind_a_branch_and_the_buffer_is_not_copied(monkeypatch, lanes):
