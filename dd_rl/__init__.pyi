@@ -19,8 +19,10 @@ from .envs import DMControl as DMControl
 from .envs import FrozenLake as FrozenLake
 from .envs import Gymnax as Gymnax
 from .envs import MaximizationBias as MaximizationBias
+from .envs import ProceduralLake as ProceduralLake
 from .envs import Roulette as Roulette
 from .errors import InputError as InputError
+from .experience import Data as Data
 from .experience import Minibatches as Minibatches
 from .experience import OnPolicy as OnPolicy
 from .experience import Replay as Replay

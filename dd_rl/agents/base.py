@@ -81,6 +81,10 @@ class Agent(Named):
         """How far from 1 it means to let an action's probability ratio move, if it sets a limit."""
         return None
 
+    def td_errors(self, networks: Networks, batch: Transition) -> jax.Array | None:
+        """Estimated values less their targets, from which `fit_error` is measured on fixed data."""
+        return None
+
     def final_policy(self, online: Functions, observation: jax.Array) -> Distribution:
         """The policy that the agent has learned, without any exploration added to it."""
         return self.policy(online, observation, jax.numpy.int32(2**31 - 1))

@@ -46,9 +46,12 @@ class DQN(ValueAgent, ReplayAgent):
     def next_value(self, networks: Networks, observation: jax.Array) -> jax.Array:
         return networks.target["q"](observation).max(-1)
 
-    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+    def td_errors(self, networks: Networks, batch: Transition) -> jax.Array:
         target = td_target(batch, self.next_value(networks, batch.next_observation), self.gamma)
-        return optax.l2_loss(pick(networks.online["q"](batch.observation), batch.action), target).mean()
+        return pick(networks.online["q"](batch.observation), batch.action) - target
+
+    def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+        return optax.l2_loss(self.td_errors(networks, batch)).mean()
 
 
 class DoubleDQN(DQN):

@@ -61,23 +61,30 @@ class SAC(SumOfTerms, ReplayAgent):
     def value(self, online: Functions, observation: jax.Array) -> jax.Array:
         return _least_q(online, observation, jnp.tanh(self.final_policy(online, observation).inner.mean))
 
-    def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, Any]:
+    def _soft_value(
+        self,
+        networks: Networks,
+        actor: Functions,
+        critics: Functions,
+        observation: jax.Array,
+        noise: jax.Array,
+    ) -> tuple[jax.Array, jax.Array]:
+        """And the log-probability of the action that it was estimated with."""
+        temperature = self.initial_temperature * jnp.exp(networks.fixed["log_temperature"]()[0])
+        action, log_probability = self.final_policy(actor, observation).sample_with_log_probability(noise)
+        return _least_q(critics, observation, action) - temperature * log_probability, log_probability
+
+    def td_errors(self, networks: Networks, batch: Transition) -> jax.Array:
         online, fixed, target = networks
-        temperature = self.initial_temperature * jnp.exp(fixed["log_temperature"]()[0])
+        next_noise = jnp.split(batch.noise, 2, axis=-1)[1]
+        next_value = self._soft_value(networks, fixed, target, batch.next_observation, next_noise)[0]
+        values = jnp.stack([online[name](batch.observation, batch.action)[..., 0] for name in _CRITICS])
+        return values - td_target(batch, next_value, self.gamma)
 
-        def soft_value(actor: Functions, critics: Functions, observation: jax.Array, noise: jax.Array) -> Any:
-            action, log_probability = self.final_policy(actor, observation).sample_with_log_probability(noise)
-            return _least_q(critics, observation, action) - temperature * log_probability, log_probability
-
-        noise, next_noise = jnp.split(batch.noise, 2, axis=-1)
-        q_target = td_target(
-            batch, soft_value(fixed, target, batch.next_observation, next_noise)[0], self.gamma
-        )
-        critic_loss = sum(
-            optax.l2_loss(online[name](batch.observation, batch.action)[..., 0], q_target)
-            for name in _CRITICS
-        )
-        value, log_probability = soft_value(online, fixed, batch.observation, noise)
+    def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, Any]:
+        online, noise = networks.online, jnp.split(batch.noise, 2, axis=-1)[0]
+        critic_loss = optax.l2_loss(self.td_errors(networks, batch)).sum(0)
+        value, log_probability = self._soft_value(networks, online, networks.fixed, batch.observation, noise)
         excess_entropy = jax.lax.stop_gradient(-log_probability - self.target_entropy * noise.shape[-1])
         temperature_loss = online["log_temperature"]()[0] * excess_entropy
         return {"actor": -value, "critic": critic_loss, "temperature": temperature_loss}

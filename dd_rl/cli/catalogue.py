@@ -12,6 +12,7 @@ from dd_rl import agents, envs, interventions, probes
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.envs.gymnax_adapter import gymnax_ids
 from dd_rl.errors import InputError, suggestion
+from dd_rl.experience import Data
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.settings import Settings, squash
@@ -47,6 +48,7 @@ def _entries() -> Iterator[Entry]:
         yield _entry("Agents", [name], agent)
     yield _entry("Tables", ["network"], Network)
     yield _entry("Tables", ["optimizer"], Optimizer)
+    yield _entry("Tables", ["data"], Data)
     for name, intervention in interventions.BUILT_IN.items():
         yield _entry("Interventions", [name], intervention)
     for name, probe in probes.BUILT_IN.items():

@@ -9,7 +9,7 @@ from dd_rl import noise
 from dd_rl.agents.base import Functions
 from dd_rl.engine.lanes import Lanes, select
 from dd_rl.engine.run import Actor, Budget, Progress, Run
-from dd_rl.experience import Transition
+from dd_rl.experience import FixedData, Transition
 from dd_rl.noise import Stream, Words
 
 
@@ -32,6 +32,10 @@ def collect(
     """
     length, envs = run.experience.rollout_steps, run.experience.num_envs
     finished_at_start = actor.progress.finished(budget)
+    if isinstance(run.experience, FixedData):  # only the clock moves, and the data set stands for the rollout
+        steps = actor.progress.steps + ((actor.progress.steps == start) & ~finished_at_start)
+        rollout = jax.tree.map(lambda field: field[None], actor.memory)
+        return actor._replace(progress=actor.progress._replace(steps=steps)), rollout, actor.episode[None]
 
     def step(actor: Actor, inputs: tuple[jax.Array, Words]) -> tuple[Actor, Any]:
         now, words = inputs

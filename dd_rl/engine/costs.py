@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dd_rl.engine.run import is_tabulated
+from dd_rl.envs import ProceduralLake
 from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Box
 from dd_rl.sweep import Setup
@@ -43,6 +44,11 @@ def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
 
 def _rows(setup: Setup) -> int:
     return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
+
+
+def compile_seconds(setup: Setup, hardware: Hardware) -> float:
+    """A procedural lake's solvers take longer to compile than the rest of a group."""
+    return hardware.compile * (3 if isinstance(setup.env, ProceduralLake) else 1)
 
 
 def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:

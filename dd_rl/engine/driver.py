@@ -85,7 +85,7 @@ def _train(sweep: Sweep, program: Program, writer: BlockWriter, display: Display
         pace.observe(time.perf_counter() - last_chunk)
         last_chunk = time.perf_counter()
         writer.announce()
-        display.show(Status.of([marker], sweep.episodes, sweep.steps))
+        display.show(Status.of([marker], sweep.episodes, sweep.last_step))
 
     while True:
         # One chunk is always queued, so the devices never wait for the host.

@@ -12,11 +12,14 @@ from dd_rl import noise
 from dd_rl.agents import Networks
 from dd_rl.agents.base import Functions
 from dd_rl.engine.run import Run, State
-from dd_rl.envs import FiniteEnvironment
+from dd_rl.envs import FiniteEnvironment, ProceduralLake
 from dd_rl.errors import InputError
+from dd_rl.experience import FixedData
 from dd_rl.networks.model import Activity, Params
 from dd_rl.probes import Probe, Snapshot
 from dd_rl.probes.evaluation import evaluate
+from dd_rl.probes.fit import fit_error
+from dd_rl.probes.generalization import generalization
 from dd_rl.probes.held_out import held_out_step
 from dd_rl.store.manifest import RESERVED_NAMES
 
@@ -51,6 +54,10 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
             policies["greedy"] = final.greedy().probabilities
     elif run.setup.evaluate:
         values |= evaluate(snapshot, state.held_out, run.seed)
+    if isinstance(run.env, ProceduralLake):
+        values |= generalization(run.env, agent, online)
+    if isinstance(run.experience, FixedData):
+        values |= fit_error(snapshot, run.experience.marked(state.actor.memory))
     for probe in run.setup.probes:
         compute = jax.jit(partial(_probe, run, state, probe, snapshot))  # so that it is traced once
         if period := probe.steps_between():

@@ -36,7 +36,7 @@ def template(setups: Sequence[Setup]) -> Setup:
 
 
 def typical_steps(sweep: Sweep, setup: Setup) -> int:
-    return sweep.steps or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
+    return sweep.last_step or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
 
 
 def plan_groups(sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware) -> list[Group]:
@@ -96,7 +96,8 @@ def _cheapest_parts(
             runs = len(cells) * len(sweep.seeds)
             lanes = _lanes(padded, runs, devices, machine)
             tiles = max(1.0, runs / lanes / devices)
-            seconds = machine.compile + steps * tiles * costs.step_seconds(padded, machine, lanes)
+            training = steps * tiles * costs.step_seconds(padded, machine, lanes)
+            seconds = costs.compile_seconds(padded, machine) + training
             options.append((best[start][0] + seconds, [*best[start][1], cells]))
         best.append(min(options, key=lambda option: option[0]))
     return best[-1][1]

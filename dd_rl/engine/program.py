@@ -33,7 +33,7 @@ class Program:
         self.devices = jax.local_devices()[:tiles]
         self._mesh = Mesh(np.array(self.devices), ("slots",))
         self._precision = sweep.precision
-        self.budget = Budget(np.int32(sweep.steps or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
+        self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
 
         self.batches: list[Batch] = []
         load = np.zeros(len(self.devices))

@@ -12,7 +12,7 @@ from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
 from dd_rl.engine.history import History
 from dd_rl.envs import Environment, FiniteEnvironment
-from dd_rl.experience import Experience, Transition
+from dd_rl.experience import Experience, FixedData, Transition
 from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.networks.shapes import Extent
@@ -111,6 +111,7 @@ class Run:
     @staticmethod
     def of(template: Setup, inputs: Inputs) -> "Run":
         setup = template.with_numbers(inputs.numbers)
+        setup = replace(setup, env=setup.env.for_seed(inputs.seed))
         model = Model(
             template.network, template.heads(), template.env.spaces(), inputs.extent, is_tabulated(template)
         )
@@ -181,7 +182,9 @@ class Run:
             env_state,
             observation,
             jnp.full(envs, -1, jnp.int32) if self.experience.looks_ahead else None,
-            self.experience.empty_memory(example),
+            self.experience.gather(self.env, self.seed, self.agent.gamma)
+            if isinstance(self.experience, FixedData)
+            else self.experience.empty_memory(example),
             Progress(zero, zero, false),
             jnp.zeros((envs, columns)),
             Total.zeros(columns + 1),

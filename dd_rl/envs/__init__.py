@@ -11,6 +11,7 @@ from dd_rl.envs.solvable import Solvable
 
 BUILT_IN: dict[str, type[Environment]] = {
     "FrozenLake": FrozenLake,
+    "ProceduralLake": ProceduralLake,
     "MaximizationBias": MaximizationBias,
     "Roulette": Roulette,
 }

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from dd_rl.agents import Agent
 from dd_rl.deferred import jax
-from dd_rl.experience import Experience, Replay
+from dd_rl.errors import InputError
+from dd_rl.experience import Experience, FixedData, Replay
 from dd_rl.interventions.base import Intervention
+from dd_rl.networks.shapes import Part
 from dd_rl.settings import Count, divide_up
 
 
@@ -13,6 +18,10 @@ class Priming(Intervention):
 
     updates: Count = 100_000
     transitions: Count = 100
+
+    def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
+        if isinstance(experience, FixedData):
+            raise InputError("transitions: a fixed data set has no first ones; use the budget `steps`")
 
     def extra_rounds(self, experience: Experience, end: jax.Array) -> jax.Array:
         rollouts, rollout = divide_up(self.transitions, experience.stride), end // experience.stride

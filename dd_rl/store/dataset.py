@@ -90,7 +90,7 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
         return blocks.gather([getattr(marker, name) for marker in markers])
 
     every = sweep["probe_every"]
-    last_step = sweep["steps"] or every * int(per_run("measurements").max())
+    last_step = manifest.last_step or every * int(per_run("measurements").max())
     time = {"step": np.minimum(every * np.arange(1, math.ceil(last_step / every) + 1), last_step)}
     if sweep["episodes"]:
         time["episode"] = np.arange(1, sweep["episodes"] + 1)

@@ -86,6 +86,11 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     device: str
 
+    @property
+    def last_step(self) -> int | None:
+        """The budget, if it is in steps or updates."""
+        return self.sweep["steps"] or self.sweep.get("updates")
+
     @staticmethod
     def read(root: Path) -> "Manifest":
         if not (root / FILE).is_file():

@@ -52,7 +52,7 @@ def read_markers(root: Path, manifest: Manifest, live: bool = False) -> list[Mar
 
 def status(root: Path) -> Status:
     manifest = Manifest.read(root)
-    return Status.of(read_markers(root, manifest), manifest.sweep["episodes"], manifest.sweep["steps"])
+    return Status.of(read_markers(root, manifest), manifest.sweep["episodes"], manifest.last_step)
 
 
 def diverged_runs(manifest: Manifest, markers: Sequence[Marker]) -> list[dict[str, Any]]:

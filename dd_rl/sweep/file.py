@@ -11,7 +11,7 @@ from dd_rl.errors import InputError
 from dd_rl.settings import spelled, squash
 from dd_rl.sweep.tables import assigned, dotted, without_detour
 
-_BUDGETS = ("episodes", "steps")
+_BUDGETS = ("episodes", "steps", "updates")
 _PASTED = {"\xa0": "non-breaking spaces", "“": "curly quotes"}  # which look right, and are not
 
 

@@ -12,6 +12,7 @@ from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError, suggestion
+from dd_rl.experience import Data
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
@@ -33,6 +34,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "env": env_from,
     "network": Network.model_validate,
     "optimizer": Optimizer.model_validate,
+    "data": Data.model_validate,
 }
 # An axis may not take the name of another dimension, or of a variable.
 _TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
@@ -48,6 +50,7 @@ def checked_key(key: str) -> str:
         usual = [f"agent.{name}" for cls in agents.BUILT_IN.values() for name in cls.model_fields]
         usual += [f"network.{name}" for name in Network.model_fields]
         usual += [f"optimizer.{name}" for name in Optimizer.model_fields]
+        usual += [f"data.{name}" for name in Data.model_fields]
         hint = next((f"did you mean {each!r}?" for each in usual if each.endswith(f".{key}")), None)
         hint = hint or suggestion(
             key, [*(f"{table}.{rest or 'KEY'}" for table in _BUILDERS), "interventions"]
@@ -151,9 +154,15 @@ def _setup(
         if not agent.is_neural and (own or any(key.startswith(f"{table}.") for key in changes)):
             raise InputError(f"{table}: {agent.kind()} is tabular, and has none; give it a sweep of its own")
         tables[table] = merged_table(sweep, agent, table)
+    if sweep.updates or sweep.data:
+        tables["data"] = sweep.data.given() if sweep.data else {}
     for key, value in changes.items():
         if not key.startswith("interventions"):
             tables = assigned(tables, key, value)
+    if "data" in tables and not sweep.updates:
+        raise InputError(
+            "data: a fixed data set needs the budget `updates`, in place of `steps` or `episodes`"
+        )
     parts = {}
     for table, settings in tables.items():
         # Many cells share each table, and a gymnax environment is slow to build.
@@ -169,7 +178,7 @@ def _setup(
     if not agent.can_act(spaces):
         able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
-    most_steps = sweep.steps or (sweep.episodes or 0) * env.time_limit()
+    most_steps = sweep.last_step or (sweep.episodes or 0) * env.time_limit()
     network = parts["network"].fitted(spaces.observation)
     setup = Setup(
         agent,
@@ -181,6 +190,7 @@ def _setup(
         sweep.evaluate,
         sweep.probe_every,
         most_steps,
+        parts.get("data"),
     )
     with users_code(f"setting up {agent.kind()}"):
         experience, heads = setup.experience, setup.heads()
@@ -195,7 +205,7 @@ def _setup(
         )
     for intervention in setup.interventions:
         try:
-            intervention.check(agent, heads, agent.experience())
+            intervention.check(agent, heads, experience if setup.data else agent.experience())
         except InputError as error:
             raise InputError(f"interventions: {intervention.title()}: {error}") from None
     if network.channels and any(getattr(head, "takes_action", False) for head in heads.values()):

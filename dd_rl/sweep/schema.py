@@ -24,6 +24,7 @@ from pydantic import (
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError
+from dd_rl.experience import Data
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from, source_digests
@@ -115,6 +116,8 @@ class Sweep(Settings):
     seeds: Annotated[Any, PlainValidator(_seeds)] = (0,)
     episodes: Count | None = None
     steps: Count | None = None
+    updates: Count | None = None
+    data: Data | None = None
     probe_every: Count = 1000
     probes: Sequence[Annotated[Probe, PlainValidator(probe_from)]] = ()
     interventions: Annotated[Any, PlainValidator(interventions_from)] = ()
@@ -154,8 +157,8 @@ class Sweep(Settings):
 
     @model_validator(mode="after")
     def _expand(self) -> Sweep:
-        if (self.episodes is None) == (self.steps is None):
-            raise ValueError("set exactly one of `episodes` and `steps`: the length of each run")
+        if [self.episodes, self.steps, self.updates].count(None) != 2:
+            raise ValueError("set exactly one of `episodes`, `steps` and `updates`: the length of each run")
         for variant in self.variant:
             if shared := [key for key in variant.changes() if spelled(key, self.grid)]:
                 raise mistake(shared[0], f"is set by both [grid] and the variant {variant.label!r}; keep one")
@@ -176,6 +179,11 @@ class Sweep(Settings):
         }
         self._sources = dict(sorted(item for cls in classes for item in source_digests(cls).items()))
         return self
+
+    @property
+    def last_step(self) -> int | None:
+        """Where each run's clock stops, unless the budget is `episodes`. On fixed data it counts updates."""
+        return self.steps or self.updates
 
     @property
     def agents(self) -> Sequence[Agent]:
@@ -230,4 +238,6 @@ class Sweep(Settings):
             return agent.model_copy(update=tables | own) if agent.is_neural else agent
 
         shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
+        if self.updates:
+            shared["data"] = self.data or Data()
         return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

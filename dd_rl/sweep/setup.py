@@ -9,7 +9,7 @@ from typing import Any
 
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
-from dd_rl.experience import Experience, Replay
+from dd_rl.experience import Data, Experience, Replay
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.networks.shapes import Part, parameter_count
@@ -32,6 +32,7 @@ class Setup:
     evaluate: bool
     probe_every: int
     most_steps: int  # that the budget can take
+    data: Data | None = None
 
     def heads(self) -> Mapping[str, Part]:
         return self.agent.heads(self.env.spaces())
@@ -39,6 +40,8 @@ class Setup:
     @cached_property
     def experience(self) -> Experience:
         experience = self.agent.experience().bound(self.env)
+        if self.data:
+            return self.data.instead_of(experience, self.env, self.agent.kind())
         if isinstance(experience, Replay):  # rows that no run can reach need no memory
             return replace(experience, buffer_size=min(experience.buffer_size, self.most_steps))
         if any(each.reference_rows(experience) for each in self.interventions):
@@ -77,4 +80,4 @@ class Setup:
     def structure(self) -> tuple[Any, ...]:
         """Equal for setups that one program serves, if it pads their networks."""
         parts = *(getattr(self, table) for table in _BATCHED), *self.interventions
-        return *(part.structure() for part in parts), self.network.family()
+        return *(part.structure() for part in parts), self.network.family(), self.data

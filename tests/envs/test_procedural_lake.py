@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import dd_rl
-from dd_rl.envs import ProceduralLake
+from dd_rl import ProceduralLake
 from dd_rl.probes.generalization import generalization
 from tests.envs.numpy_lakes import NumpyLake
+from tests.helpers import policy_of
 
 
 def random_words(*shape):
@@ -38,7 +40,7 @@ def test_training_and_held_out_levels_can_use_up_every_solvable_level_and_never_
         assert sorted(env.maps("train", seed) + env.maps("test", seed)) == sorted(solvable)
     with pytest.raises(dd_rl.InputError, match=f"env.levels: .* number {len(solvable)}; lower"):
         dd_rl.Sweep(
-            agent=dd_rl.DQN(), steps=1, env={"name": ProceduralLake, "size": 4, "levels": env.levels + 1}
+            agent=dd_rl.DQN(), steps=1, env={"name": "ProceduralLake", "size": 4, "levels": env.levels + 1}
         )
 
 
@@ -71,7 +73,7 @@ def test_levels_follow_the_level_seed_and_unless_shared_the_runs_seed():
 )
 def test_impossible_settings_are_refused(settings, complaint):
     with pytest.raises(dd_rl.InputError, match=f"env.{complaint}"):
-        dd_rl.Sweep(agent=dd_rl.DQN(), steps=1, env={"name": ProceduralLake, **settings})
+        dd_rl.Sweep(agent=dd_rl.DQN(), steps=1, env={"name": "ProceduralLake", **settings})
 
 
 def test_checking_the_settings_imports_no_jax():
@@ -172,3 +174,26 @@ def test_a_finite_environments_exact_targets_equal_its_float64_solution(env):
     assert set(states[:, 0].tolist()) == set(mdp.live_states)
     exact = mdp.action_values(mdp.values(None, 0.99), 0.99)[states[:, 0], actions]
     np.testing.assert_allclose(env.exact_targets(states, actions, words, 0.99), exact, atol=1e-5)
+
+
+def test_a_sweep_trains_and_measures_each_run_on_its_own_seeds_levels(train):
+    results = train(
+        "padded",
+        agent=dd_rl.A2C(num_envs=16, learning_rate=0.02, gamma=0.9, entropy_coef=0.01),
+        env=ProceduralLake(size=4, test_levels=6),
+        grid={"env.levels": [1, 4], "network.hidden": [[12], [16]]},
+        seeds=[0, 3],
+        steps=16_000,
+    )
+    assert results.final_train_return.median() > 0.9
+    assert results.final_generalization_gap.sel(levels=1).mean() > 0.2
+    for seed, levels, hidden in ((0, 1, "16"), (3, 4, "12")):
+        labels, env = (
+            {"seed": seed, "levels": levels, "hidden": hidden},
+            ProceduralLake(size=4, levels=levels),
+        )
+        policy = policy_of(results, **labels)
+        for split in ("train", "test"):
+            lakes = [NumpyLake(rows) for rows in env.maps(split, seed)[:6]]
+            returns = [lake.success(softmax(policy(lake.observations)[:, :4], -1), 16) for lake in lakes]
+            assert results[f"final_{split}_return"].sel(labels) == pytest.approx(np.mean(returns), abs=1e-4)

@@ -1,0 +1,102 @@
+"""Learning from a fixed data set, which a uniform random policy collects before the first update."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from dd_rl import noise
+from dd_rl.deferred import jax, jnp
+from dd_rl.distributions import random_action
+from dd_rl.envs import Environment, Outcome, Solvable
+from dd_rl.errors import InputError
+from dd_rl.experience.base import Experience, Transition
+from dd_rl.experience.replay import Replay
+from dd_rl.settings import Flag, Settings, Whole, one_of, whole_number
+
+
+class Data(Settings):
+    """The fixed data set of a sweep whose budget is `updates`."""
+
+    transitions: Annotated[int, whole_number(1, 1_000_000), Whole] = 1000
+    sampling: Annotated[str, one_of("episodes", "uniform")] = "episodes"
+    targets: Annotated[str, one_of("bootstrapped", "exact")] = "bootstrapped"
+    full_batch: Flag = False
+
+    def instead_of(self, experience: Experience, env: Environment, agent: str) -> FixedData:
+        if not isinstance(experience, Replay):
+            raise InputError(
+                f"updates: {agent} does not learn from replay, so it cannot train on fixed data; "
+                "use `steps`, or a replay agent such as dqn"
+            )
+        for key, general in (("sampling", "episodes"), ("targets", "bootstrapped")):
+            if getattr(self, key) != general and not isinstance(env, Solvable):
+                raise InputError(
+                    f'data.{key}: "{getattr(self, key)}" needs a finite environment or ProceduralLake; '
+                    f'in {env.kind()}, use "{general}"'
+                )
+        return FixedData(data=self, batch_size=experience.batch_size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedData(Experience):
+    """The memory is the data set, and an iteration is one update. So the clock counts updates."""
+
+    data: Data
+    batch_size: int
+
+    @property
+    def batch_rows(self) -> int:
+        return self.data.transitions if self.data.full_batch else self.batch_size
+
+    @property
+    def words(self) -> int:
+        return 0 if self.data.full_batch else self.batch_size
+
+    def gather(self, env: Environment, seed: jax.Array, gamma: float) -> Transition:
+        """Each row has its own random words, so a larger data set begins with a smaller one."""
+        stream, spaces = noise.Stream.DATA, env.spaces()
+        draws = {stream: 2 * env.words + spaces.action_draws}
+        words = noise.draw(seed, jnp.arange(self.data.transitions), draws)[stream]
+        start_words, step_words, action_words = jnp.split(words, [env.words, 2 * env.words], axis=1)
+        actions = random_action(spaces, noise.uniform(action_words))
+
+        def step(now: Any, row: tuple[jax.Array, jax.Array]) -> tuple[Any, tuple[Any, Outcome]]:
+            outcome, *onward = env.step(now[0], *row)
+            return tuple(onward), (now, outcome)
+
+        solvable: Any = env  # `Data.instead_of` has checked
+        if self.data.sampling == "uniform":
+            states, observations = jax.vmap(solvable.any_state)(start_words)
+            outcome = jax.vmap(env.move)(states, actions, step_words)
+        else:
+            (states, observations), outcome = jax.lax.scan(
+                step, tuple(env.reset(start_words[0])), (actions, step_words)
+            )[1]
+        reward = outcome.reward
+        if self.data.targets == "exact":
+            reward = solvable.exact_targets(states, actions, step_words, gamma)
+        return Transition(
+            observations, actions, reward, outcome.observation, outcome.terminated, outcome.truncated
+        )
+
+    def marked(self, rows: Transition) -> Transition:
+        """An exact target is the reward of a last step, so no agent needs to know of it.
+
+        Marking that here, and not in the memory, lets XLA drop the pass over the next observations.
+        """
+        if self.data.targets == "exact":
+            return rows._replace(terminated=jnp.ones_like(rows.terminated))
+        return rows
+
+    def any_rows(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        return noise.below(words, self.data.transitions)
+
+    def recall(self, memory: Any, rollout: Transition, rows: jax.Array) -> Transition:
+        return self.marked(jax.tree.map(lambda field: field[rows], memory))
+
+    def choices(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        return self.any_rows(words, steps)[None]
+
+    def batch(self, memory: Transition, rollout: Transition, choice: jax.Array) -> Transition:
+        return self.marked(memory) if self.data.full_batch else self.recall(memory, rollout, choice)
