@@ -79,7 +79,7 @@ class ProceduralLake(Solvable):
     words: ClassVar[int] = 4
     constants: ClassVar[frozenset[str]] = frozenset({"hole_density", "dense_hole_density", "slippery"})
 
-    _walk: Any = PrivateAttr()  # two random words, from `for_seed`
+    _walk: Any = PrivateAttr(None)  # two random words, from `for_seed`
 
     @model_validator(mode="after")
     def _enough_levels(self) -> Self:
@@ -136,7 +136,7 @@ class ProceduralLake(Solvable):
 
     def places(self, split: Split, numbers: Any) -> jax.Array:
         """Where the run's levels with these numbers are in the pool. A small shifted pool repeats."""
-        pool, (first, stride) = self.pool(split), self._walk
+        pool, (first, stride) = self.pool(split), self._walk or self.for_seed(0)._walk
         count = jnp.uint32(len(pool))
         steps = (len(pool) - 1 - numbers if split == "test" else numbers).astype(jnp.uint32)
         stride = look_up(pool.strides, noise.below(stride, len(pool.strides)))
