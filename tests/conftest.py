@@ -1,6 +1,8 @@
 import itertools
 import os
 import tempfile
+from importlib import metadata
+from unittest import mock
 
 import pytest
 
@@ -13,21 +15,25 @@ import jax
 
 import dd_rl
 from dd_rl.devices import use_all_cores
+from dd_rl.engine.program import Program
 
 use_all_cores()
 
+# Most tests are a few hundred steps, so compiling is all that they cost. XLA's own passes stay the same.
+OPTIMISED = {"xla_backend_optimization_level": 3}
+if jax.__version_info__ < (0, 11):  # later ones have no such choice
+    OPTIMISED["xla_cpu_use_fusion_emitters"] = True
+if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(group="jax_plugins")):
+    quick = " ".join(f"--{name}={'false' if value is True else 0}" for name, value in OPTIMISED.items())
+    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {quick}"):
+        jax.numpy.zeros(1)  # XLA reads its flags once, and the commands that tests start keep the usual ones
+
 
 @pytest.fixture(autouse=True)
-def compile_quickly(request, monkeypatch):
-    """Most tests are a few hundred steps, so compiling is all they cost. XLA's passes stay the same."""
-    from dd_rl.engine.program import Program
-
-    if "optimised" not in request.keywords and jax.default_backend() == "cpu":
+def optimise_if_marked(request, monkeypatch):
+    if "optimised" in request.keywords:
         usual = Program._compiler_options
-        quick = {"xla_backend_optimization_level": 0}
-        if jax.__version_info__ < (0, 11):  # later ones have no such choice
-            quick["xla_cpu_use_fusion_emitters"] = False
-        monkeypatch.setattr(Program, "_compiler_options", lambda self: usual(self) | quick)
+        monkeypatch.setattr(Program, "_compiler_options", lambda self: usual(self) | OPTIMISED)
 
 
 @pytest.fixture

@@ -6,11 +6,14 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray
 
 import dd_rl
 from dd_rl.agents import BUILT_IN
+from dd_rl.engine.plan import Plan
+from dd_rl.engine.run import Run
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,6 +38,7 @@ QUICK_AGENTS = [
     {"name": "sarsa"},
     {"name": "double_sarsa"},
 ]
+PROBES = [{"name": "churn", "lags": [1, 3]}, {"name": "sharpness", "every": 100}, "dormancy", "rank"]
 NEURAL_AGENTS = [agent for agent in QUICK_AGENTS if BUILT_IN[agent["name"]].is_neural]
 assert {agent["name"] for agent in QUICK_AGENTS} == set(BUILT_IN)
 
@@ -46,6 +50,15 @@ def playing(agent):
         "agent": agent,
         "env": continuous if agent["name"] == "sac" else {"name": "FrozenLake", "map": ["SFF", "HFG"]},
     }
+
+
+def one_run(index=0, **settings):
+    """One run of a sweep, padded beside its other networks, and its first state. Nothing trains."""
+    sweep = dd_rl.Sweep(**{"steps": 1000, "env": dd_rl.FrozenLake(), **settings})
+    (batch,) = Plan.of(sweep, "padded").programs[0].batches
+    slot = batch.slots[batch.runs == index][0]
+    run = Run.of(batch.template, jax.tree.map(lambda leaf: jnp.asarray(leaf[slot]), batch.inputs))
+    return run, jax.jit(run.initial_state)()
 
 
 def title(agent):

@@ -23,7 +23,7 @@ class History(NamedTuple):
     def empty(setup: Setup, view: Params) -> "History":
         experience, span = setup.experience, max(setup.lags) + 1
         between_measurements = max(1, setup.probe_every // experience.stride) * experience.updates
-        size = min(span, len(setup.lags) * divide_up(span - 1, between_measurements))
+        size = min(span, len(setup.lags) * divide_up(span, between_measurements))
         views = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape)), view)
         return History(views, jnp.zeros(size, jnp.int32), jnp.int32(0))
 

@@ -58,15 +58,16 @@ class Chain(Intervention):
         return self.batch_size or max(experience.batch_rows, _FEWEST_ROWS)
 
     def penalty(self, update: Update, memory: Any) -> tuple[jax.Array | float, Any]:
-        count, means, total = jnp.minimum(memory[0] + 1, self.window), dict(memory[1]), 0.0
+        count, means, total = memory[0], dict(memory[1]), 0.0
+        weight = jnp.where(count > 0, 1 / count, 0)  # the first update has no anchor yet
         terms = update.agent.loss_terms(update.networks, update.batch)
         for role, churn in _churn(update).items():
             if self.networks in (role, "both"):
                 loss = terms[role].mean() if role in terms else update.loss
                 latest = jax.lax.stop_gradient(jnp.stack([jnp.abs(loss), churn]))
-                means[role] += (latest - means[role]) / count
+                means[role] += weight * (latest - means[role])
                 total += churn * self._coefficient(update, role, latest[0], *means[role])
-        return total, (count, means)
+        return total, (jnp.minimum(count + 1, self.window), means)
 
     def _coefficient(self, update: Update, role: str, loss: Any, mean_loss: Any, mean_churn: Any) -> Any:
         if self.coefficient is not None:

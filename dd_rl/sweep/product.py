@@ -148,6 +148,7 @@ def _setup(
 ) -> Setup:
     """One cell, in which `changes` from its variant and the grid override everything else."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
+    interventions = interventions_of(sweep, agent, changes)
     tables["agent"].pop("interventions", None)
     for table in ("network", "optimizer"):
         own = tables["agent"].pop(table, None)
@@ -186,7 +187,7 @@ def _setup(
         network,
         parts["optimizer"],
         with_norms(sweep.probes),
-        interventions_of(sweep, agent, changes),
+        interventions,
         sweep.evaluate,
         sweep.probe_every,
         most_steps,

@@ -8,6 +8,7 @@ import xarray
 from dd_rl.engine import pace, planner
 from tests.helpers import (
     NEURAL_AGENTS,
+    PROBES,
     QUICK_AGENTS,
     assert_close,
     assert_same_params,
@@ -27,10 +28,13 @@ def test_a_padded_run_equals_the_stand_alone_run(train, agent):
         "seeds": 2,
         **SHORT,
         "optimizer": {"max_grad_norm": 0.5, "weight_decay": 0.01},
+        "probes": PROBES,
     }
     padded = train("padded", grid={"network.hidden": [[4, 9], [12, 3, 7]]}, **settings)
     alone = train(network={"hidden": [4, 9]}, **settings)
     assert_close(padded.sel(hidden="4x9", drop=True).sel(step=alone.step), alone)
+    for name in ("value_churn", "sharpness", "relative_sharpness", "effective_rank", "gradient_norm"):
+        assert (alone[f"final_{name}"] > 0).all()
     assert_same_params(policy_of(padded, hidden="4x9", seed=1).params, policy_of(alone, seed=1).params)
 
 
@@ -69,9 +73,10 @@ def test_the_chunk_length_changes_nothing_and_nothing_recompiles(train, monkeypa
     assert 0 < compilations[1] <= compilations[0]
 
 
-@pytest.mark.parametrize("agent", QUICK_AGENTS[::2], ids=title)
-def test_measuring_changes_nothing(train, agent):
-    often, seldom = (train(**playing(agent), episodes=40, probe_every=every) for every in (13, 10_000))
+@pytest.mark.parametrize("agent", [*QUICK_AGENTS[::2], QUICK_AGENTS[5]], ids=title)
+def test_measuring_and_probes_change_nothing(train, agent):
+    often = train(**playing(agent), episodes=40, probe_every=13, probes=PROBES)
+    seldom = train(**playing(agent), episodes=40, probe_every=10_000)
     assert_close(often.episode_entropy, seldom.episode_entropy)
     assert_same_params(policy_of(often).params, policy_of(seldom).params)
 
@@ -84,6 +89,8 @@ def test_padding_is_exact_with_convolutions_layer_norm_and_other_activations(tra
         "env": {"name": "Breakout-MinAtar"},
         "steps": 100,
         "optimizer": {"name": "sgd"},
+        "interventions": [{"name": "reset", "every": 40, "layers": 3, "shrink": 0.5}, "chain"],
+        "probes": ["dormancy", "rank"] if activation == "gelu" else [],
     }
     grid = {"network.channels": [[3, 4], [5, 2]], "network.hidden": [[6], [4, 9]]}
     padded = train("padded", network=network, grid=grid, **settings)

@@ -64,10 +64,16 @@ class Crash(Exception):
     pass
 
 
+# The first checkpoint comes after 128 steps: just before one of these resets, and after another.
+RESETS = [{"name": "reset", "every": 64, "layers": 1}, "chain"]
+
+
 @pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
 def test_a_crash_between_checkpoint_and_marker_loses_nothing(tmp_path, monkeypatch, agent):
     settings = playing(agent)
     settings |= {"env": {"name": "CartPole-v1"}} if agent["name"] in ("ppo", "dqn") else {}
+    if title(agent) in ("a2c", "dqn", "ppo", "sac"):
+        settings |= {"interventions": RESETS, "probes": [{"name": "churn", "lags": [2, 50]}]}
     sweep = dd_rl.Sweep(**settings, network={"hidden": [8]}, seeds=3, episodes=150, probe_every=100)
     expected = dd_rl.run(sweep, tmp_path / "whole", progress=False)
 

@@ -1,0 +1,35 @@
+import jax
+import numpy as np
+import pytest
+
+import dd_rl
+from dd_rl.engine.plan import Plan
+from tests import toy_envs
+from tests.helpers import QUICK_AGENTS, playing, title
+
+
+@pytest.mark.parametrize(
+    ("agent", "counts"),
+    [
+        (QUICK_AGENTS[0], [16 + 16 * 2, 32 + 64, 48 + 64]),  # each of the first 32 steps gets its share
+        (QUICK_AGENTS[4], [4 + 32, 8 + 64, 12 + 64]),
+        ({**QUICK_AGENTS[5], "warmup_steps": 40}, [0, 64, 64 + 8]),
+    ],
+    ids=lambda case: title(case) if isinstance(case, dict) else "",
+)
+def test_priming_adds_its_updates_once(agent, counts):
+    priming = dd_rl.Priming(updates=64, transitions=32)
+    sweep = dd_rl.Sweep(**playing(agent), network={"hidden": [8]}, interventions=priming, steps=48, seeds=4)
+    (program,) = Plan.of(sweep).programs
+    states = program.compile(None)
+    for count in counts:
+        states, _ = program.advance(states, 16)
+        (updates,) = (leaf for leaf in jax.tree.leaves(states[0].learner.optimizer) if leaf.dtype == np.int32)
+        assert (updates == count).all()
+
+
+def test_priming_bootstraps_through_target_copies_with_no_new_steps(train):
+    agent = dd_rl.DQN(gamma=0.9, learning_rate=0.01, target_every=80, batch_size=8)
+    priming = dd_rl.Priming(updates=3000, transitions=20)
+    results = train(agent=agent, env={"name": toy_envs.Treadmill}, interventions=priming, steps=20)
+    assert results.final_mean_value.item() == pytest.approx(10, abs=0.1)
