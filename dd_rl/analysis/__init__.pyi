@@ -17,7 +17,9 @@ from .figures import overestimation as overestimation
 from .figures import probe_curves as probe_curves
 from .gallery import save_figures as save_figures
 from .interpolation import interpolation_threshold as interpolation_threshold
+from .report.page import write_report as write_report
 from .statistics import mean_interval as mean_interval
 from .statistics import summary as summary
 from .statistics import windowed as windowed
+from .tidy import export as export
 from .verdict import Verdict as Verdict

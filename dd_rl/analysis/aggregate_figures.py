@@ -9,23 +9,18 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from dd_rl.analysis.aggregates import aggregate, performance_profile, probability_of_improvement
-from dd_rl.analysis.axes import TIME, varying_axes
+from dd_rl.analysis.axes import varying_axes
 from dd_rl.analysis.bands import Row, band_figure
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import count_runs, outcome, with_states
+from dd_rl.analysis.runs import count_runs, per_run
 from dd_rl.analysis.style import GREY, Palette, number_ticks, spans_decades, styled
-from dd_rl.analysis.wording import counted, display_name, number, quantity_label
+from dd_rl.analysis.variables import is_error
+from dd_rl.analysis.wording import counted, display_name, number, outcome_label
 from dd_rl.errors import InputError
 
 MOST_ROWS = 48
 _STATISTICS = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
-
-
-def _outcomes(results: xarray.Dataset, variable: str) -> xarray.Dataset:
-    results = with_states(results)
-    runs = results[[each for each in ("finished", "diverged", "parameters") if each in results]]
-    return runs.assign({variable: outcome(results, variable)}).drop_vars(TIME, errors="ignore")
 
 
 def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
@@ -42,9 +37,9 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
 @styled
 def aggregate_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
     """Each cell's median, interquartile mean and mean. It takes the options of `aggregate`."""
-    runs = _outcomes(results, variable)
+    runs = per_run(results, variable)
     found = {title: aggregate(runs, variable, name, **options) for name, title in _STATISTICS.items()}
-    return _intervals(runs, found, quantity_label(variable), _caption(runs, options))
+    return _intervals(runs, found, outcome_label(results, variable), _caption(runs, options))
 
 
 @styled
@@ -52,8 +47,12 @@ def improvement_figure(
     results: xarray.Dataset, variable: str, axis: str, baseline: Any, **options: Any
 ) -> Figure:
     """Each other label's chance of beating the baseline. It takes `probability_of_improvement`'s options."""
-    runs = _outcomes(results, variable)
-    found = {quantity_label(variable): probability_of_improvement(runs, variable, axis, baseline, **options)}
+    runs = per_run(results, variable)
+    found = {
+        outcome_label(results, variable): probability_of_improvement(
+            runs, variable, axis, baseline, **options
+        )
+    }
     label = f"Chance that a run beats one of {display_name(axis, baseline)}"
     figure = _intervals(runs, found, label, _caption(runs, options))
     figure.axes[0].axvline(0.5, color=GREY, linestyle=":")
@@ -64,15 +63,15 @@ def improvement_figure(
 @styled
 def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
     """The share of runs that beat each value. It takes the options of `performance_profile`."""
-    runs = _outcomes(results, variable)
+    runs = per_run(results, variable)
     found = performance_profile(runs, variable, **options)
     pooled = [each for each in varying_axes(runs) if each not in found.dims]
     layout = Layout.of(runs, by_capacity=True, without=pooled).complete()
     rows = [Row("Share of runs that do better", [found])]
     figure, grid = band_figure(
-        runs, layout, rows, "threshold", quantity_label(variable), _caption(runs, options)
+        runs, layout, rows, "threshold", outcome_label(results, variable), _caption(runs, options)
     )
-    if spans_decades(found.threshold.values) and not variable.endswith("return"):
+    if spans_decades(found.threshold.values) and is_error(variable):
         grid[0, 0].set_xscale("log")
     number_ticks(grid[0, 0].xaxis)
     return figure

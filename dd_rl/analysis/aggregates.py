@@ -6,13 +6,14 @@ are its tasks, within each of which seeds are resampled. A diverged run counts a
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray
 
 from dd_rl.analysis.axes import require_axis
-from dd_rl.analysis.resampling import bootstrap, ranks
+from dd_rl.analysis.resampling import bootstrap, bootstrap_share, ranks
 from dd_rl.analysis.runs import scores, unfinished, with_states
 from dd_rl.analysis.variables import prefers_higher
 from dd_rl.errors import InputError, suggestion
@@ -53,7 +54,8 @@ def aggregate(
         raise InputError(f"{statistic!r} is not a statistic; {suggestion(statistic, STATISTICS)}")
     results = with_states(results)
     values = scores(results, variable, higher_is_better, diverged_score)
-    return _estimated(results, values, _axes(over), STATISTICS[statistic], level, resamples)
+    estimate = partial(bootstrap, statistic=STATISTICS[statistic], level=level, resamples=resamples)
+    return _estimated(results, values, _axes(over), estimate)
 
 
 def probability_of_improvement(
@@ -92,7 +94,8 @@ def probability_of_improvement(
         lead = (places[..., :seeds] - places[..., seeds:]).mean((-2, -1)) / (2 * seeds)
         return 0.5 + (lead if higher else -lead)
 
-    return _estimated(pairs, pairs.score, [*_axes(over), "side"], chance, level, resamples)
+    estimate = partial(bootstrap, statistic=chance, level=level, resamples=resamples)
+    return _estimated(pairs, pairs.score, [*_axes(over), "side"], estimate)
 
 
 def performance_profile(
@@ -116,7 +119,9 @@ def performance_profile(
         )
     bar = xarray.DataArray(np.asarray(thresholds, float), coords={"threshold": np.asarray(thresholds, float)})
     better = (values > bar if higher else values < bar).where(values.notnull())
-    return _estimated(results, better, _axes(over), STATISTICS["mean"], level, resamples)
+    return _estimated(
+        results, better, _axes(over), partial(bootstrap_share, level=level, resamples=resamples)
+    )
 
 
 def _axes(over: str | Sequence[str]) -> list[str]:
@@ -127,9 +132,7 @@ def _estimated(
     results: xarray.Dataset,
     values: xarray.DataArray,
     tasks: list[str],
-    statistic: Callable[[np.ndarray], np.ndarray],
-    level: float,
-    resamples: int,
+    estimate: Callable[[np.ndarray], np.ndarray],
 ) -> xarray.Dataset:
     pooled = list(dict.fromkeys([*(each for each in tasks if each != "seed"), "seed"]))
     for axis in pooled:
@@ -138,7 +141,7 @@ def _estimated(
     values = values.transpose(..., *pooled)
     kept = values.isel(dict.fromkeys(pooled, 0), drop=True)
     cells = values.values.reshape(kept.size, -1, values.sizes["seed"])
-    found = bootstrap(cells, statistic, level, resamples, stratified=True)
+    found = estimate(cells)
     names = "estimate", "low", "high"
     return xarray.Dataset(
         {

@@ -1,8 +1,9 @@
 """What a dataset's axes stand for."""
 
+import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,17 @@ def is_environment(results: xarray.Dataset, axis: str | None) -> bool:
     if axis == "name":
         return "env.name" in sweep_of(results).get("grid", ())
     return axis in ("env", "env.name")
+
+
+def environment_axes(results: xarray.Dataset) -> list[str]:
+    return [each for each in varying_axes(results) if is_environment(results, each)]
+
+
+def parts_of(results: xarray.Dataset, axes: Sequence[str]) -> Iterator[tuple[dict[str, Any], xarray.Dataset]]:
+    """The results at each place on these axes, which they keep, after that place's labels."""
+    for place in itertools.product(*(range(results.sizes[each]) for each in axes)):
+        part = results.isel({axis: [index] for axis, index in zip(axes, place, strict=True)})
+        yield {axis: part[axis].item() for axis in axes}, part
 
 
 def _parameters_along(results: xarray.Dataset, axis: str) -> np.ndarray:

@@ -10,12 +10,20 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from dd_rl.analysis.aggregates import aggregate, interquartile_mean
-from dd_rl.analysis.axes import TIME, in_order, is_capacity, magnitudes, size_axes, varying_axes
+from dd_rl.analysis.axes import (
+    TIME,
+    environment_axes,
+    in_order,
+    is_capacity,
+    magnitudes,
+    size_axes,
+    varying_axes,
+)
 from dd_rl.analysis.bands import Row, band_figure
 from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
 from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import as_far_as_all_got, count_runs, outcome, scores
+from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
 from dd_rl.analysis.variables import headline_series, is_return, measured, shifted_returns, variable_of
@@ -81,17 +89,6 @@ def _along(results: xarray.Dataset, along: str | None) -> str:
     return along or size_axes(results)[0]
 
 
-def at_the_end(results: xarray.Dataset, series: str) -> xarray.DataArray:
-    """A measurement's last value; for the noisy return and entropy of training, their last tenth."""
-    training = series.startswith("episode_") or series in (
-        "mean_return",
-        "entropy",
-        "softmax_entropy",
-        "loss",
-    )
-    return outcome(results, series if training or f"final_{series}" not in results else f"final_{series}")
-
-
 def _threshold_note(results: xarray.Dataset, along: str, found: bool) -> str:
     end = "least capacity" if is_capacity(results, along) else "most data"
     rule = f"the median residual on the data is {FIT_SHARE:.0%} of that with the {end}"
@@ -117,13 +114,8 @@ def capacity_curves(
     names = variables or [*headline_series(results), *["fit_error"] * has_fit, *shifted_returns(results)]
 
     def band(name: str) -> xarray.Dataset:
-        ends = results[["finished", "diverged"]].assign(end=at_the_end(results, name))
-        found = aggregate(
-            ends.drop_vars(TIME, errors="ignore"),
-            "end",
-            higher_is_better=is_return(name),
-            resamples=_RESAMPLES,
-        )
+        end = ending_of(results, name)
+        found = aggregate(per_run(results, end), end, higher_is_better=is_return(name), resamples=_RESAMPLES)
         return found.assign_coords({along: axis.places})
 
     rows = []
@@ -158,7 +150,11 @@ def capacity_curves(
 
 
 def heat_map_layout(results: xarray.Dataset, along: str) -> Layout:
-    return Layout.by_column([each for each in varying_axes(results) if each != along], results)
+    apart = environment_axes(results)  # which cannot share a colour scale
+    layout = Layout.by_column(
+        [each for each in varying_axes(results) if each not in (along, *apart)], results
+    )
+    return layout._replace(others=apart + layout.others)
 
 
 @styled

@@ -6,7 +6,6 @@ between a seed's points left as it is (Westfall and Young's max-T).
 """
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 _FLIPS = 2048
 _CLIP = 2  # times the median size: Huber's usual 1.35 standard deviations, where the noise is normal
 _ROUNDING = 1e-9
-_EXPONENTS, _HALVINGS = (-40.0, 40.0), 28
+_EXPONENTS, _HALVINGS = (-40.0, 40.0), 24
 
 
 def fewest_seeds(level: float) -> int:
@@ -69,9 +68,9 @@ class Comparisons:
     def _critical(self, by_chance: np.ndarray) -> float:
         return by_chance[-1 - int((1 - self._level) * len(by_chance) + _ROUNDING)] + _ROUNDING
 
-    def _differences(self, bases: np.ndarray, tops: np.ndarray) -> np.ndarray:
+    def _differences(self, bases: np.ndarray, tops: np.ndarray | list[int]) -> np.ndarray:
         before, after = self._curves[bases], self._curves[tops]
-        differences = np.subtract(after, before, out=np.zeros(after.shape), where=after != before)
+        differences = np.subtract(after, before, out=np.zeros(before.shape), where=after != before)
         differences[abs(differences) <= np.maximum(self._resolution[bases], self._resolution[tops])] = 0
         return differences
 
@@ -84,29 +83,33 @@ class Comparisons:
 
     def height(self, top: int, bases: np.ndarray) -> tuple[float, float, float]:
         """How far a point stands above the lowest of the bases: an estimate, and its interval."""
-        differences = self._differences(bases, np.full(len(bases), top))
+        differences = self._differences(bases, [top])
         critical = self._critical_for_intervals
         estimate, low, high = (_largest_shift(differences, each) for each in (0, critical, -critical))
         return estimate, low, high
 
     def highest_possible_peak(self) -> float:
         """An upper bound on how far any point stands above both an earlier and a later one."""
-        bases, tops = np.concatenate([self._pairs, self._pairs[::-1]], 1)
+        bound, critical, count = 0.0, -self._critical_for_intervals, len(self._curves)
+        for top in range(1, count - 1):
+            sides = [self._differences(bases, [top]) for bases in (np.arange(top), np.arange(top + 1, count))]
+            # Few points raise the bound, and it is quick to tell which.
+            if all(_rows_above(side, bound, critical).size for side in sides):
+                bound = max(bound, min(_largest_shift(side, critical) for side in sides))
+            if bound == math.inf:
+                break
+        return bound
 
-        def on_both_sides(rows: np.ndarray) -> np.ndarray:
-            top, earlier = tops[rows], bases[rows] < tops[rows]
-            return rows[np.isin(top, np.intersect1d(top[earlier], top[~earlier]))]
 
-        return _largest_shift(self._differences(bases, tops), -self._critical_for_intervals, on_both_sides)
+def _rows_above(differences: np.ndarray, shift: float, critical: float) -> np.ndarray:
+    return differences[_weights(differences - shift).sum(-1) > critical]
 
 
-def _largest_shift(
-    differences: np.ndarray, critical: float, among: Callable[[np.ndarray], np.ndarray] = lambda rows: rows
-) -> float:
+def _largest_shift(differences: np.ndarray, critical: float) -> float:
     """The most that can be taken from the differences with some row's statistic left above `critical`."""
-    rows, (low, high) = np.arange(len(differences)), _EXPONENTS
+    low, high = _EXPONENTS
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        left = among(rows[_weights(differences[rows] - 10**middle).sum(-1) > critical])
-        rows, low, high = (left, middle, high) if left.size else (rows, low, middle)
+        left = _rows_above(differences, 10**middle, critical)
+        differences, low, high = (left, middle, high) if left.size else (differences, low, middle)
     return 0.0 if low == _EXPONENTS[0] else math.inf if high == _EXPONENTS[1] else 10**low

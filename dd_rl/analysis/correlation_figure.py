@@ -6,13 +6,12 @@ import numpy as np
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.axes import TIME
 from dd_rl.analysis.correlation import association
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import count_runs, outcome
 from dd_rl.analysis.style import Palette, number_ticks, spans_decades, styled
-from dd_rl.analysis.wording import quantity_label
+from dd_rl.analysis.wording import outcome_label
 
 _MOST_VECTOR_POINTS = 2000
 
@@ -31,8 +30,8 @@ def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) 
     figure, (panels,) = Frame(
         shared_title(results),
         [_findings(association(results, name, y)) for name in names],
-        [[_label(results, y)] * len(names)],
-        [_label(results, name) for name in names],
+        [[outcome_label(results, y)] * len(names)],
+        [outcome_label(results, name) for name in names],
         caption,
         palette,
         share_x=False,
@@ -57,13 +56,6 @@ def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) 
         panels[0].set_yscale("log")
     number_ticks(panels[0].yaxis)
     return figure
-
-
-def _label(results: xarray.Dataset, name: str) -> str:
-    dimensions, label = results[name].dims, quantity_label(name)
-    if "lag" in dimensions:
-        label += f", lag {int(results.lag.max())}"
-    return f"{label}, last tenth" if any(each in dimensions for each in TIME) else label
 
 
 def _findings(found: xarray.Dataset) -> str:

@@ -39,7 +39,7 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
         series = own.where(softmax, plain)
         entropy: list[_Series] = [(labels, [series])]
     else:
-        entropy = _each(results, [along_budget(results, variables.telling_entropy(results))])
+        entropy = _each(results, [variables.entropy_series(results)])
     return _against_time(results, layout, entropy + _each(results, [along_budget(results, "return")]), window)
 
 

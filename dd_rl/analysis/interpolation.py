@@ -6,7 +6,7 @@ import xarray
 from dd_rl.analysis.axes import in_order, is_capacity
 from dd_rl.analysis.runs import scores, with_states
 
-FIT_SHARE = 0.05
+FIT_SHARE = 0.01
 
 
 def threshold_places(
@@ -32,7 +32,7 @@ def interpolation_threshold(
 ) -> xarray.DataArray:
     """The least capacity, or the most data, at which the median run's last `fit_error` is within `tolerance`.
 
-    By default that is a twentieth of the residual with the least capacity, or the most data.
+    By default that is a hundredth of the residual with the least capacity, or the most data.
     The result has a label of `along` for each cell of the other axes; NaN where all fit, or none does.
     """
     results = in_order(with_states(results), along)

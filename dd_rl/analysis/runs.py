@@ -52,6 +52,19 @@ def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
     return values.astype(float).where(results.finished)
 
 
+def per_run(results: xarray.Dataset, name: str) -> xarray.Dataset:
+    """Results that hold only that variable's outcome."""
+    results = with_states(results)
+    runs = results[[each for each in ("finished", "diverged", "parameters") if each in results]]
+    return runs.assign({name: outcome(results, name)}).drop_vars(TIME, errors="ignore")
+
+
+def ending_of(results: xarray.Dataset, series: str) -> str:
+    """The variable whose outcome says how a series ends: its last value, unless that is one noisy sample."""
+    noisy = series.startswith("episode_") or series in ("mean_return", "entropy", "softmax_entropy", "loss")
+    return series if noisy or f"final_{series}" not in results else f"final_{series}"
+
+
 def scores(
     results: xarray.Dataset, name: str, higher_is_better: bool | None, diverged_score: float | None = None
 ) -> xarray.DataArray:

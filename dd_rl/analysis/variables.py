@@ -84,7 +84,7 @@ def headline_series(results: xarray.Dataset) -> list[str]:
         return held_out
     if counts_updates(results):
         return measured(results, ["eval_return"]) or ["loss"]
-    return [along_budget(results, each) for each in ("return", telling_entropy(results))]
+    return [along_budget(results, "return"), entropy_series(results)]
 
 
 def shifted_returns(results: xarray.Dataset) -> list[str]:
@@ -109,6 +109,11 @@ def has_softmax(results: xarray.Dataset) -> xarray.DataArray:
     return finals.notnull().any([each for each in finals.dims if each != "agent"])
 
 
-def telling_entropy(results: xarray.Dataset) -> str:
+def entropy_series(results: xarray.Dataset) -> str:
     """The entropy by which all of these agents can be compared."""
-    return "softmax_entropy" if has_softmax(results).all() else "entropy"
+    return along_budget(results, "softmax_entropy" if has_softmax(results).all() else "entropy")
+
+
+def series_for(part: xarray.Dataset, series: str) -> str:
+    """A series of a whole sweep, or the entropy that suits this part of it better."""
+    return entropy_series(part) if quantity_of(series) == "entropy" else series

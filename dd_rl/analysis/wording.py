@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.axes import ARCHITECTURE, counts_updates
+from dd_rl.analysis.axes import ARCHITECTURE, TIME, counts_updates
 from dd_rl.analysis.variables import is_return, quantity_of
 
 _QUANTITIES = {
@@ -59,6 +59,19 @@ def quantity_label(name: str) -> str:
     if quantity not in _QUANTITIES and is_return(quantity):
         return f"Return, {quantity.removesuffix('return').strip('_')}"
     return _QUANTITIES.get(quantity, quantity)
+
+
+def quantity_name(name: str) -> str:
+    """Its label without a unit, and without saying which entropy."""
+    return "Entropy" if name.endswith("entropy") else quantity_label(name)
+
+
+def outcome_label(results: xarray.Dataset, name: str) -> str:
+    """The label of a variable as one number for each run."""
+    dimensions, label = results[name].dims, quantity_label(name)
+    if "lag" in dimensions:
+        label += f", lag {int(results.lag.max())}"
+    return f"{label}, last tenth" if any(each in dimensions for each in TIME) else label
 
 
 def axis_label(results: xarray.Dataset, axis: str) -> str:

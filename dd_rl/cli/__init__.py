@@ -123,6 +123,30 @@ def status(folder: Folder) -> None:
         typer.echo(f"  and {len(diverged) - 20:,} more: see the variable `diverged`")
 
 
+@app.command()
+def report(folder: Folder) -> None:
+    """Write DIR/report.html, with its figures also as PNG and PDF. The sweep need not have finished."""
+    from dd_rl.store.dataset import load
+
+    results = load(folder)
+    from dd_rl.analysis import write_report
+
+    typer.echo(f"Report: {write_report(results, folder)}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write or replace.")],
+) -> None:
+    """Write a sweep's results as a tidy .csv, .parquet or .nc file."""
+    from dd_rl import analysis
+    from dd_rl.store.dataset import load
+
+    analysis.export(load(folder), file)
+    typer.echo(f"Exported: {file}")
+
+
 @app.command("list")
 def list_(name: Annotated[str | None, typer.Argument(help="Show only this one.")] = None) -> None:
     """Show the agents and environments, with their settings and defaults."""

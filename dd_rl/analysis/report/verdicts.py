@@ -1,0 +1,70 @@
+"""The curves that a report tests for double descent."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import xarray
+
+from dd_rl.analysis.axes import TIME, parts_of, size_axes, varying_axes
+from dd_rl.analysis.descent import double_descent
+from dd_rl.analysis.runs import as_far_as_all_got, ending_of, per_run
+from dd_rl.analysis.variables import headline_series, series_for
+from dd_rl.analysis.verdict import Verdict
+from dd_rl.analysis.wording import axis_label, counted, describe_labels, quantity_name
+
+MOST_CURVES = 100  # in each group
+MANY_RUNS = 10_000  # past which a report tests and resamples more coarsely, to stay quick
+
+
+@dataclass(frozen=True)
+class Group:
+    """One quantity along one axis, in each cell of the others."""
+
+    title: str
+    note: str
+    verdicts: list[tuple[str, Verdict]]  # with their cells' labels
+    left_out: int
+
+    @property
+    def tally(self) -> str:
+        tested = [verdict for _, verdict in self.verdicts if verdict.changes is not None]
+        if not tested or len(self.verdicts) == 1:
+            return f"{self.verdicts[0][1].headline}."
+        double, peaks = sum(each.detected for each in tested), sum(bool(each.peaks) for each in tested)
+        curves = counted(len(tested), "curve")
+        text = (
+            f"Double descent in {double} of {curves}." if double else f"No double descent found in {curves}."
+        )
+        if peaks > double:
+            text += f" A peak with no first descent found in {peaks - double}."
+        if untested := len(self.verdicts) - len(tested) + self.left_out:
+            text += f" Not tested: {untested:,} more."
+        return text
+
+
+def groups(results: xarray.Dataset) -> Iterator[Group]:
+    """The headline quantities along each axis of capacity or data, as runs end; and then along time."""
+    ended, progress = as_far_as_all_got(results)
+    for along, series in itertools.product(size_axes(results), headline_series(results)):
+        when = "as last measured" if ending_of(results, series) != series else "over its last tenth"
+        yield _group(ended, series, along, f"Each run counts {when}. {progress}")
+    for series in headline_series(results):
+        yield _group(results, series, str(results[series].dims[-1]), "")
+
+
+def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group:
+    others = [each for each in varying_axes(results) if each != along]
+    verdicts, coarse = [], along in TIME and results.diverged.size > MANY_RUNS
+    for labels, cell in itertools.islice(parts_of(results, others), MOST_CURVES):
+        name = series_for(cell, series)
+        if along in results.diverged.dims:
+            name = ending_of(cell, name)
+            cell = per_run(cell, name)
+        verdicts.append(
+            (describe_labels(labels), double_descent(cell, name, along, points=20 if coarse else 50))
+        )
+    axis = axis_label(results, along)
+    title = f"{quantity_name(series)} against {axis[:1].lower()}{axis[1:]}"
+    return Group(title, note, verdicts, math.prod(results.sizes[each] for each in others) - len(verdicts))
