@@ -1,6 +1,7 @@
 """Figures of the aggregates. A series counts as its mean over each run's last tenth."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from dd_rl.analysis.aggregates import aggregate, performance_profile, probability_of_improvement
-from dd_rl.analysis.axes import varying_axes
+from dd_rl.analysis.axes import in_order, is_capacity, varying_axes
 from dd_rl.analysis.bands import Row, band_figure
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
@@ -21,6 +22,11 @@ from dd_rl.errors import InputError
 
 MOST_ROWS = 48
 _STATISTICS = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
+
+
+def _runs(results: xarray.Dataset, variable: str) -> xarray.Dataset:
+    runs = per_run(results, variable)
+    return reduce(in_order, [each for each in varying_axes(runs) if is_capacity(runs, each)], runs)
 
 
 def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
@@ -37,7 +43,7 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
 @styled
 def aggregate_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
     """Each cell's median, interquartile mean and mean. It takes the options of `aggregate`."""
-    runs = per_run(results, variable)
+    runs = _runs(results, variable)
     found = {title: aggregate(runs, variable, name, **options) for name, title in _STATISTICS.items()}
     return _intervals(runs, found, outcome_label(results, variable), _caption(runs, options))
 
@@ -47,7 +53,7 @@ def improvement_figure(
     results: xarray.Dataset, variable: str, axis: str, baseline: Any, **options: Any
 ) -> Figure:
     """Each other label's chance of beating the baseline. It takes `probability_of_improvement`'s options."""
-    runs = per_run(results, variable)
+    runs = _runs(results, variable)
     found = {
         outcome_label(results, variable): probability_of_improvement(
             runs, variable, axis, baseline, **options
@@ -63,7 +69,7 @@ def improvement_figure(
 @styled
 def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
     """The share of runs that beat each value. It takes the options of `performance_profile`."""
-    runs = per_run(results, variable)
+    runs = _runs(results, variable)
     found = performance_profile(runs, variable, **options)
     pooled = [each for each in varying_axes(runs) if each not in found.dims]
     layout = Layout.of(runs, by_capacity=True, without=pooled).complete()

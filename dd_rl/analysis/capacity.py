@@ -26,8 +26,16 @@ from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
-from dd_rl.analysis.variables import headline_series, is_return, measured, shifted_returns, variable_of
-from dd_rl.analysis.wording import axis_label, counted, display_name, quantity_label
+from dd_rl.analysis.variables import (
+    headline_for_figures,
+    headline_series,
+    is_error,
+    is_return,
+    measured,
+    shifted_returns,
+    variable_of,
+)
+from dd_rl.analysis.wording import axis_label, counted, display_name, outcome_label, quantity_label
 from dd_rl.errors import InputError
 
 _ON_TRAINING_LEVELS = {"test_error": "train_error", "test_return": "train_return"}
@@ -111,7 +119,9 @@ def capacity_curves(
     results, progress = as_far_as_all_got(in_order(results, along))
     layout, axis = Layout.of(results, without=[along]).complete(), _SizeAxis(results, along)
     has_fit = bool(measured(results, ["final_fit_error"]))
-    names = variables or [*headline_series(results), *["fit_error"] * has_fit, *shifted_returns(results)]
+    if not (names := variables):
+        results, headline = headline_for_figures(results)
+        names = [*headline, *["fit_error"] * has_fit, *shifted_returns(results)]
 
     def band(name: str) -> xarray.Dataset:
         end = ending_of(results, name)
@@ -121,8 +131,14 @@ def capacity_curves(
     rows = []
     for name in dict.fromkeys(names):
         training = measured(results, [_ON_TRAINING_LEVELS[name]] if name in _ON_TRAINING_LEVELS else [])
-        label = quantity_label(name) + " (dashed:\u00a0training\u00a0levels)" * len(training)
-        rows.append(Row(label, [band(each) for each in (name, *training)], may_be_log=not is_return(name)))
+        label = outcome_label(
+            results, ending_of(results, name)
+        ) + " (dashed:\u00a0training\u00a0levels)" * len(training)
+        rows.append(
+            Row(
+                label, [band(each) for each in (name, *training)], may_be_log=is_error(name) or name == "loss"
+            )
+        )
     seeds = results.sizes["seed"]
     caption = [f"Interquartile mean of {seeds:,} seeds with its 95% interval." if seeds > 1 else "One seed."]
     places = layout.arranged(threshold_places(results, along)) if has_fit else np.empty((0, 0), int)
@@ -202,7 +218,7 @@ def capacity_heat_map(
         return figure
 
     finite = maps[np.isfinite(maps)]
-    norm = (LogNorm if spans_decades(maps) and not is_return(name) else Normalize)(finite.min(), finite.max())
+    norm = (LogNorm if spans_decades(maps) and is_error(name) else Normalize)(finite.min(), finite.max())
     edges = _edges(axis.places), _edges(times)
     for column, (axes, values) in enumerate(zip(panels, maps, strict=True)):
         # Infinite values are masked, so they are drawn as an overflow of their own.

@@ -35,9 +35,7 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
     if layout.column == "agent":
         softmax = variables.has_softmax(results)
         labels = [quantity_label("softmax_entropy" if each else "entropy") for each in softmax.values]
-        own, plain = (results[along_budget(results, each)] for each in ("softmax_entropy", "entropy"))
-        series = own.where(softmax, plain)
-        entropy: list[_Series] = [(labels, [series])]
+        entropy: list[_Series] = [(labels, [variables.entropy_by_agent(results)])]
     else:
         entropy = _each(results, [variables.entropy_series(results)])
     return _against_time(results, layout, entropy + _each(results, [along_budget(results, "return")]), window)

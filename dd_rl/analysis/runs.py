@@ -61,7 +61,7 @@ def per_run(results: xarray.Dataset, name: str) -> xarray.Dataset:
 
 def ending_of(results: xarray.Dataset, series: str) -> str:
     """The variable whose outcome says how a series ends: its last value, unless that is one noisy sample."""
-    noisy = series.startswith("episode_") or series in ("mean_return", "entropy", "softmax_entropy", "loss")
+    noisy = series.startswith("episode_") or series.endswith("entropy") or series in ("mean_return", "loss")
     return series if noisy or f"final_{series}" not in results else f"final_{series}"
 
 

@@ -114,6 +114,20 @@ def entropy_series(results: xarray.Dataset) -> str:
     return along_budget(results, "softmax_entropy" if has_softmax(results).all() else "entropy")
 
 
+def entropy_by_agent(results: xarray.Dataset) -> xarray.DataArray:
+    own, plain = (results[along_budget(results, each)] for each in ("softmax_entropy", "entropy"))
+    return own.where(has_softmax(results), plain)
+
+
+def headline_for_figures(results: xarray.Dataset) -> tuple[xarray.Dataset, list[str]]:
+    """`headline_series` for one figure of all agents, where each kind of agent brings its own entropy."""
+    names = headline_series(results)
+    if quantity_of(names[-1]) == "entropy" and has_softmax(results).any():
+        names[-1] = names[-1].replace("entropy", "either_entropy")
+        results = results.assign({names[-1]: entropy_by_agent(results)})
+    return results, names
+
+
 def series_for(part: xarray.Dataset, series: str) -> str:
     """A series of a whole sweep, or the entropy that suits this part of it better."""
     return entropy_series(part) if quantity_of(series) == "entropy" else series

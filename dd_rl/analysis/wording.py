@@ -7,11 +7,12 @@ from typing import Any
 import xarray
 
 from dd_rl.analysis.axes import ARCHITECTURE, TIME, counts_updates
-from dd_rl.analysis.variables import is_return, quantity_of
+from dd_rl.analysis.variables import is_return, quantity_of, variable_of
 
 _QUANTITIES = {
     "entropy": "Policy entropy (nats)",
     "softmax_entropy": "Entropy of softmax(Q / τ) (nats)",
+    "either_entropy": "Entropy (nats; value agents' of softmax)",
     "return": "Return",
     "mean_return": "Return",
     "exact_return": "Exact return",
@@ -68,7 +69,7 @@ def quantity_name(name: str) -> str:
 
 def outcome_label(results: xarray.Dataset, name: str) -> str:
     """The label of a variable as one number for each run."""
-    dimensions, label = results[name].dims, quantity_label(name)
+    dimensions, label = variable_of(results, name).dims, quantity_label(name)
     if "lag" in dimensions:
         label += f", lag {int(results.lag.max())}"
     return f"{label}, last tenth" if any(each in dimensions for each in TIME) else label

@@ -107,14 +107,13 @@ def status(folder: Folder) -> None:
     manifest = Manifest.read(folder)
     running = is_training(folder, manifest)
     markers = read_markers(folder, manifest, live=running)
-    sweep = manifest.sweep
-    progress = Status.of(markers, sweep["episodes"], sweep["steps"] or sweep.get("updates"))
+    progress = Status.of(markers, manifest.sweep["episodes"], manifest.last_step)
     stopped = "finished" if progress.complete else "stopped; the same `dd-rl run` resumes it"
     state = "running" if running else stopped
     typer.echo(f"{folder}: {state}\n{describe_status(progress).strip()}")
     saved_at = max(marker.notes.saved_at for marker in markers)
     age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"
-    unit = "updates" if sweep.get("updates") else "steps"
+    unit = "updates" if manifest.sweep.get("updates") else "steps"
     typer.echo(f"{progress.steps:,} {unit}, {progress.diverged:,} diverged runs, {age}")
     diverged = diverged_runs(manifest, markers)
     for labels in diverged[:20]:

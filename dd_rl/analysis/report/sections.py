@@ -1,5 +1,6 @@
 """The figures of a report, under their headings."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,8 +15,7 @@ from dd_rl.analysis.capacity import capacity_heat_map, heat_map_layout
 from dd_rl.analysis.gallery import Kind, capacity_kinds, curve_kinds, probe_kinds
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.report.verdicts import MANY_RUNS
-from dd_rl.analysis.runs import ending_of
-from dd_rl.analysis.variables import headline_series, quantity_of, series_for
+from dd_rl.analysis.variables import headline_for_figures, headline_series, measured, quantity_of
 from dd_rl.analysis.wording import quantity_name
 
 
@@ -28,26 +28,29 @@ def sections(results: xarray.Dataset) -> dict[str, list[Kind]]:
     }
 
 
-def _heat_map(results: xarray.Dataset, along: str, series: str) -> Figure:
-    return capacity_heat_map(results, along, series_for(results, series))
-
-
 def _heat_maps(results: xarray.Dataset) -> Iterator[Kind]:
-    for along in size_axes(results):
-        for series in headline_series(results):
-            # Value agents have an entropy of their own, which cannot share a colour scale.
-            apart = ["agent"] if quantity_of(series) == "entropy" and results.sizes["agent"] > 1 else []
-            apart += heat_map_layout(results.isel(dict.fromkeys(apart, slice(1))), along).others
-            title = f"{quantity_name(series)} over {along} and time"
-            draw = partial(_heat_map, along=along, series=series)
-            yield Kind(f"heat_map_{along}_{quantity_of(series)}", title, draw, apart, [series])
+    def draw(part: xarray.Dataset, along: str, series: str) -> Figure:
+        if series.endswith("entropy"):
+            part, (*_, series) = headline_for_figures(part)
+        return capacity_heat_map(part, along, series)
+
+    for along, series in itertools.product(size_axes(results), headline_series(results)):
+        name, title = (
+            f"heat_map_{along}_{quantity_of(series)}",
+            f"{quantity_name(series)} along {along} and time",
+        )
+        apart = heat_map_layout(results, along).others
+        yield Kind(name, title, partial(draw, along=along, series=series), apart, [series])
 
 
 def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:
-    series = headline_series(results)[0]
-    variable, axes = ending_of(results, series), varying_axes(results)
+    # The return in training would mark an agent down for exploring.
+    finals = measured(
+        results, ["final_test_error", "final_test_return", "final_exact_return", "final_eval_return"]
+    )
+    variable, axes = [*finals, *headline_series(results)][0], varying_axes(results)
     apart = environment_axes(results)
-    for axis in [each for each in axes if each not in apart]:
+    for axis in sorted((each for each in axes if each not in apart), key=lambda each: results.sizes[each]):
         if results.diverged.isel(dict.fromkeys([*apart, "seed"], 0)).size > MOST_ROWS:
             apart.append(axis)
     options: dict[str, Any] = {
@@ -55,11 +58,11 @@ def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:
         "resamples": 400 if results.diverged.size > MANY_RUNS else RESAMPLES,
     }
     title = "Median, interquartile mean and mean"
-    yield Kind("aggregates", title, partial(aggregate_figure, **options), apart, [series])
+    yield Kind("aggregates", title, partial(aggregate_figure, **options), apart, [variable])
     if axis := next((each for each in ("interventions", "agent") if each in axes and each not in apart), ""):
         draw = partial(improvement_figure, axis=axis, baseline=results[axis].values[0], **options)
-        yield Kind("improvement", "Probability of improvement", draw, apart, [series])
+        yield Kind("improvement", "Probability of improvement", draw, apart, [variable])
     apart = Layout.of(results, by_capacity=True).others
     yield Kind(
-        "profiles", "Performance profiles", partial(profile_figure, variable=variable), apart, [series]
+        "profiles", "Performance profiles", partial(profile_figure, variable=variable), apart, [variable]
     )
