@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dd_rl.engine.lanes import Lanes, select
+from dd_rl.engine.lanes import select
 from dd_rl.networks.model import Params
 from dd_rl.settings import divide_up
 from dd_rl.sweep import Setup
@@ -28,7 +28,7 @@ class History(NamedTuple):
         return History(views, jnp.zeros(size, jnp.int32), jnp.int32(0))
 
     def after_update(
-        self, setup: Setup, lanes: Lanes, live: jax.Array, clock: jax.Array, index: Any, view: Any
+        self, setup: Setup, live: jax.Array, clock: jax.Array, index: Any, view: Any
     ) -> "History":
         """Keep `view()`, if update `index` of iteration `clock` is some lag before a measurement."""
         stride, updates, period = setup.experience.stride, setup.experience.updates, setup.probe_every

@@ -98,6 +98,12 @@ class _Lesson:
         return jax.lax.fori_loop(0, count, one_round, (learner, target))
 
 
+def is_ready(run: Run, start: jax.Array) -> jax.Array | None:
+    """Whether to learn after the rollout from step `start`; None for always."""
+    end, since = start + run.experience.stride, buffer_start(run, start)
+    return run.experience.ready(end if since is None else end - since)
+
+
 def iterate(
     run: Run, lanes: Lanes, budget: Budget, clock: jax.Array, words: Words, state: State
 ) -> tuple[State, jax.Array]:
@@ -109,26 +115,27 @@ def iterate(
     online, end, since = model.functions(viewed[0]), start + experience.stride, buffer_start(run, start)
     actor, rollout, episodes = collect(run, online, budget, start, words, state.actor)
     completed = (before.steps < end) & (actor.progress.steps == end)
-    ready = experience.ready(end if since is None else end - since)
+    ready = is_ready(run, start)
     spent = jnp.maximum(before.steps / budget.steps, before.episodes / budget.episodes)
     lesson = _Lesson(
         run, actor.memory, rollout._replace(extras=run.agent.extras(online, rollout)), end, since, spent
     )
 
+    # A lone update is noted between segments instead, where a branch does not slow every step.
+    within = state.history if experience.updates > 1 else None
+
     def note(history: History, index: jax.Array, learner: Learner) -> History:
-        return history.after_update(
-            run.setup, lanes, completed, clock, index, lambda: run.measured_view(learner)
-        )
+        return history.after_update(run.setup, completed, clock, index, partial(run.measured_view, learner))
 
     def learn() -> tuple[Learner, History | None]:
-        learner, history = lesson.round(words, state.learner, target, viewed, state.history, note)
+        learner, history = lesson.round(words, state.learner, target, viewed, within, note)
         return lanes.keep(completed, learner, state.learner), history
 
     # With no branch in between, XLA reuses the acting pass for the loss.
     learner, history = (
         learn()
         if ready is None
-        else jax.lax.cond(lanes.any(completed & ready), learn, lambda: (state.learner, state.history))
+        else jax.lax.cond(lanes.any(completed & ready), learn, lambda: (state.learner, within))
     )
     for each in run.setup.interventions:
         if (rounds := each.extra_rounds(experience, end)) is not None:
@@ -141,4 +148,6 @@ def iterate(
         )
     diverged = actor.progress.diverged | ~jnp.isfinite(learner.loss.value[0])
     actor = actor._replace(progress=actor.progress._replace(diverged=diverged))
-    return state._replace(actor=actor, learner=learner, copied_target=target, history=history), episodes
+    return state._replace(
+        actor=actor, learner=learner, copied_target=target, history=history or state.history
+    ), episodes

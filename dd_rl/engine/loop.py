@@ -5,6 +5,7 @@ random numbers drawn for its whole segment at once.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 
 from dd_rl import noise
 from dd_rl.engine.events import intervene
-from dd_rl.engine.iteration import iterate, words_needed
+from dd_rl.engine.iteration import is_ready, iterate, words_needed
 from dd_rl.engine.lanes import Lanes, select
 from dd_rl.engine.measure import Measurement, measure
 from dd_rl.engine.run import Budget, Run, State
@@ -68,6 +69,8 @@ def advance(
     )
     block = divide_up(shortest, divide_up(shortest, longest))
 
+    lags = run.setup.lags if run.experience.updates == 1 else ()
+
     progress = state.actor.progress
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
     last = first + divide_up(steps, stride)
@@ -79,6 +82,10 @@ def advance(
         start, row, state, log = carry
         state = intervene(run, lanes, budget, start * stride, state)
         to_events = [divide_up(period - start * stride % period, stride) for period in periods]
+        to_events += [
+            divide_up(schedule.probe_every - (start + lag) * stride % schedule.probe_every, stride)
+            for lag in lags
+        ]
         end = jnp.minimum(last, start + jnp.min(jnp.stack([block, *to_events])))
         words = noise.draw(run.seed, start + jnp.arange(block), words_needed(run))
 
@@ -105,8 +112,13 @@ def advance(
         def crossed(period: int) -> jax.Array:
             return end * stride // period > start * stride // period
 
+        arrived = moved & (actor.progress.steps == end * stride)
+        if lags and state.history:
+            ready = is_ready(run, (end - 1) * stride)
+            learned, view = arrived if ready is None else arrived & ready, partial(run.measured_view, learner)
+            state = state._replace(history=state.history.after_update(run.setup, learned, end - 1, 0, view))
         if period := run.copy_period:
-            due = moved & (actor.progress.steps == end * stride) & crossed(period)
+            due = arrived & crossed(period)
             state = state._replace(copied_target=select(due, run.copied_target(learner), state.copied_target))
         state, records = _record(run, lanes, schedule, budget, moved, row, state, log.records)
         return end, row + crossed(schedule.probe_every), state, Log(episodes, records)

@@ -81,8 +81,10 @@ def _snapshot(run: Run, state: State, online: Functions) -> Snapshot:
         actions = agent.final_policy(online, observations).greedy().sample(middle)
         return model.activity(name, learner.params, observations, actions)
 
-    def loss(params: Params) -> jax.Array:
+    if any(probe.uses_loss for probe in run.setup.probes):
         rollout = held_out_step(run.env, agent, online, state.held_out, run.seed, step)
+
+    def loss(params: Params) -> jax.Array:
         # A copied target is a view of the model that trains.
         target = run.model(learner).functions(state.copied_target) | model.functions(
             model.view(learner.averaged_target)

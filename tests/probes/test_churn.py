@@ -6,7 +6,6 @@ from scipy.special import log_softmax
 
 import dd_rl
 from dd_rl.engine.history import History
-from dd_rl.engine.lanes import Lanes
 from dd_rl.probes.held_out import held_out
 from tests.helpers import QUICK_AGENTS, playing, policy_of
 
@@ -83,7 +82,7 @@ def test_the_history_holds_each_lag_at_each_measurement(agent, probe_every, lags
     def iteration(history, clock):
         for index in range(updates):
             number = jnp.float32(clock * updates + index + 1)
-            history = history.after_update(setup, Lanes(1), True, clock, index, lambda number=number: number)
+            history = history.after_update(setup, True, clock, index, lambda number=number: number)
         return history, history.recall(setup, (clock + 1) * stride)
 
     views, kept = jax.lax.scan(iteration, History.empty(setup, jnp.zeros(())), jnp.arange(60))[1]
