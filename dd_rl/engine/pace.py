@@ -1,5 +1,7 @@
 """How long the next chunk should be, how fast training goes, and how much of it is left."""
 
+from collections import deque
+
 import numpy as np
 
 from dd_rl.engine import costs
@@ -10,6 +12,7 @@ from dd_rl.store.marker import Marker
 _CHUNK_SECONDS = 1.0
 _STATE_BYTES_PER_SECOND = 1e8  # a chunk copies each tile's state, which should stay a small share of it
 _FIRST_CHUNK = 64
+_RECENT_CHUNKS = 16  # that the estimates go by, so that a warm-up or priming is soon forgotten
 
 
 class Pace:
@@ -27,7 +30,7 @@ class Pace:
                 for batch in program.batches
             ]
         )
-        self._steps_at_start, self._seconds = marker.steps.copy(), 0.0
+        self._recent: deque[tuple[float, float, float]] = deque(maxlen=_RECENT_CHUNKS)
         self._earlier = marker.steps.copy(), marker.episodes.copy()
         self._episode_length = np.ones(len(marker.steps))
         self.chunk_steps = _FIRST_CHUNK
@@ -35,21 +38,21 @@ class Pace:
     def observe(self, seconds: float) -> None:
         """Note that the latest chunk took `seconds`, and update the marker's estimates."""
         marker, budget = self._marker, self._program.budget
-        self._seconds += seconds
         marker.notes.run_seconds += seconds
-        done = marker.steps - self._steps_at_start
-        seconds_per_cost = self._seconds / max(float(done @ self._cost), 1e-12)
+        steps, episodes = marker.steps - self._earlier[0], marker.episodes - self._earlier[1]
+        self._earlier = marker.steps.copy(), marker.episodes.copy()
+        self._recent.append((seconds, steps.sum(), steps @ self._cost))
+        recent_seconds, recent_steps, recent_cost = np.sum(self._recent, axis=0)
+        seconds_per_cost = recent_seconds / max(recent_cost, 1e-12)
 
         left = (budget.steps - marker.steps).astype(float)
         if self._program.schedule.logs_episodes:
-            steps, episodes = marker.steps - self._earlier[0], marker.episodes - self._earlier[1]
             self._episode_length = np.where(
                 episodes > 0, steps / np.maximum(episodes, 1), np.maximum(self._episode_length, steps)
             )
-            self._earlier = marker.steps.copy(), marker.episodes.copy()
             left = (budget.episodes - marker.episodes) * self._episode_length
         going = ~marker.finished
-        marker.notes.steps_per_second = float(done.sum() / self._seconds)
+        marker.notes.steps_per_second = float(recent_steps / recent_seconds)
         marker.notes.seconds_left = float(left[going] @ self._cost[going] * seconds_per_cost)
 
         step_seconds = max(self._cost[going].sum() * seconds_per_cost, 1e-12)
