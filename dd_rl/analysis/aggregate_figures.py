@@ -17,7 +17,7 @@ from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import count_runs, per_run
 from dd_rl.analysis.style import GREY, Palette, number_ticks, spans_decades, styled
 from dd_rl.analysis.variables import is_error
-from dd_rl.analysis.wording import counted, display_name, number, outcome_label
+from dd_rl.analysis.wording import bootstrap_caveat, describe_labels, display_name, number, outcome_label
 from dd_rl.errors import InputError
 
 MOST_ROWS = 48
@@ -34,10 +34,9 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
     missing = count_runs(results).note(
         f"they count as {'the worst' if score is None else number(score)}", "their cells have no result"
     )
-    level = 100 * options.get("level", 0.95)
-    return (
-        f"{counted(results.sizes['seed'], 'seed')}, with {level:g}% stratified bootstrap intervals. {missing}"
-    )
+    level, seeds = 100 * options.get("level", 0.95), results.sizes["seed"]
+    what = f"{seeds:,} seeds, with {level:g}% stratified bootstrap intervals." if seeds > 1 else "One seed."
+    return f"{what} {bootstrap_caveat(seeds)} {missing}"
 
 
 @styled
@@ -92,7 +91,7 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
         )
     axes_shown = [each for each in varying_axes(runs) if each in cells.dims]
     names = [
-        ", ".join(display_name(each, cell[each].item()) for each in axes_shown)[:60]
+        describe_labels({each: cell[each].item() for each in axes_shown})
         for cell in (cells[place] for place in np.ndindex(cells.shape))
     ]
     colours = _colours(runs, cells, axes_shown)
@@ -103,7 +102,7 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
         [label] * len(found),
         caption,
         share_x=False,
-        extra_left=max(0.0, 0.08 * max(map(len, names)) - 0.7),
+        extra_left=max(0.0, 0.075 * max(map(len, names)) - 0.7),
         height=0.3 + 0.2 * len(names),
     ).build()
     rows = np.arange(len(names))

@@ -73,6 +73,9 @@ def _draw(
         if np.isfinite(estimate).any():
             marked = len(estimate) <= (_MOST_MARKERS if markers else 2)
             axes.fill_between(places[shown], low, high, color=colour, alpha=alpha, linewidth=0)
+            if (open_ended := np.isinf(bands[index, 1:]).any(0) & np.isfinite(bands[index, 0])).any():
+                across = axes.get_xaxis_transform()
+                axes.vlines(places[open_ended], 0, 1, [colour], alpha=alpha, linewidth=6, transform=across)
             axes.plot(places[shown], estimate, color=colour, linestyle=line, marker="o" if marked else None)
 
 

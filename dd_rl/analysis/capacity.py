@@ -35,7 +35,14 @@ from dd_rl.analysis.variables import (
     shifted_returns,
     variable_of,
 )
-from dd_rl.analysis.wording import axis_label, counted, display_name, outcome_label, quantity_label
+from dd_rl.analysis.wording import (
+    axis_label,
+    bootstrap_caveat,
+    counted,
+    display_name,
+    outcome_label,
+    quantity_label,
+)
 from dd_rl.errors import InputError
 
 _ON_TRAINING_LEVELS = {"test_error": "train_error", "test_return": "train_return"}
@@ -64,7 +71,7 @@ class _SizeAxis:
             if tells_more and (counts == counts[:, :1]).all() and not self._slanted:
                 pairs = zip(self._names, counts[:, 0], strict=True)
                 self._names = [f"{name}\n{_thousands(count)}" for name, count in pairs]
-                self.label, self.room = f"{self.label}, over parameters", 0.15
+                self.label, self.room = f"{self.label} (parameters below)", 0.15
 
     def mark(self, axes: Axes) -> None:
         """Tick as many labels as fit."""
@@ -99,11 +106,11 @@ def _along(results: xarray.Dataset, along: str | None) -> str:
 
 def _threshold_note(results: xarray.Dataset, along: str, found: bool) -> str:
     end = "least capacity" if is_capacity(results, along) else "most data"
-    rule = f"the median residual on the data is {FIT_SHARE:.0%} of that with the {end}"
+    rule = f"the median residual on the data reaches {FIT_SHARE:.0%} of that with the {end}"
     return (
         f"Dotted: the interpolation threshold, where {rule}."
         if found
-        else f"No interpolation threshold: nowhere {rule}."
+        else f"No interpolation threshold was found, where {rule}."
     )
 
 
@@ -141,10 +148,16 @@ def capacity_curves(
         )
     seeds = results.sizes["seed"]
     caption = [f"Interquartile mean of {seeds:,} seeds with its 95% interval." if seeds > 1 else "One seed."]
+    caption.append(bootstrap_caveat(seeds))
     places = layout.arranged(threshold_places(results, along)) if has_fit else np.empty((0, 0), int)
     if has_fit:
         caption.append(_threshold_note(results, along, bool((places >= 0).any())))
-    caption += [count_runs(results).note("they count as the worst, and × marks where", ""), progress]
+    caption += [
+        count_runs(results).note(
+            "they count as the worst, × marks where, and a bar is an unbounded interval", ""
+        ),
+        progress,
+    ]
 
     figure, grid = band_figure(
         results, layout, rows, along, axis.label, " ".join(caption), markers=True, extra_below=axis.room

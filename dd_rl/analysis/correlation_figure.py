@@ -23,13 +23,15 @@ def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) 
     colour = Layout.of(results, by_capacity=True).colour
     palette, heights = Palette.of(results, colour), outcome(results, y)
     left_out = "they are left out"
+    found = [association(results, name, y) for name in names]
+    intervals = ", with 95% intervals over seeds" * any(each.low.notnull().any() for each in found)
     caption = (
         "Each point is a run. Spearman's correlation over all runs, and within runs that differ only in "
-        f"seed, with 95% intervals over seeds. {count_runs(results).note(left_out, left_out)}"
+        f"seed{intervals}. {count_runs(results).note(left_out, left_out)}"
     )
     figure, (panels,) = Frame(
         shared_title(results),
-        [_findings(association(results, name, y)) for name in names],
+        [_findings(each) for each in found],
         [[outcome_label(results, y)] * len(names)],
         [outcome_label(results, name) for name in names],
         caption,

@@ -19,7 +19,7 @@ from dd_rl.analysis.wording import axis_label, quantity_label
 from dd_rl.errors import InputError
 
 _POINTS, _MOST_POINTS = 100, 500
-_HEAVY_TAILED = ("error", "sharpness", "gradient_norm")
+_HEAVY_TAILED = ("error", "loss", "sharpness", "gradient_norm")
 
 _Series = tuple[str | Sequence[str], Sequence[xarray.DataArray]]  # a row's label, and its one or two series
 

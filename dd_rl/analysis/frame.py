@@ -76,7 +76,10 @@ class Frame:
         total = left + across * width + (across - 1) * gap + _GAP + self.extra_right
 
         figure = Figure(figsize=(total, 1))
-        title, caption = wrapped(self.title, total - 0.4, 0.1), wrapped(self.caption, total - 0.3, 0.062)
+        title, caption = (
+            wrapped(self.title, total - 0.4, 0.1),
+            wrapped(" ".join(self.caption.split()), total - 0.3, 0.062),
+        )
         titles = [
             wrapped(each, width + 0.1, _LETTER if self.plain_titles else _BOLD_LETTER)
             for each in self.column_titles

@@ -98,6 +98,7 @@ def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     for name in [str(name) for name in cut if f"final_{name}" in results]:
         cut[f"final_{name}"] = late_mean(cut[name], share=0)
     time = time_axis(results)
+    last = cut[time].values.max(initial=0)
     unit = "update" if counts_updates(results) else time
-    note = f"The sweep is unfinished: this is as of {unit} {reached[time]:,}, which all runs have reached."
+    note = f"The sweep is unfinished: this is as of {unit} {last:,}, which all runs have reached."
     return cut.assign(finished=~results.diverged), note

@@ -50,7 +50,10 @@ class Palette(NamedTuple):
         order = list(range(len(labels))) if sizes is None else np.argsort(sizes, kind="stable").tolist()
         scale: Any = _OKABE_ITO
         if sizes is not None or len(labels) > len(_OKABE_ITO):
-            scale = matplotlib.colormaps["viridis"](np.linspace(0.9, 0, len(labels)))
+            # The palest colours are hard to see, so only a long axis reaches them.
+            scale = matplotlib.colormaps["viridis"](
+                np.linspace(min(0.9, 0.4 + 0.1 * len(labels)), 0, len(labels))
+            )
         return Palette(
             None if axis in ("agent", "variant") else axis_label(results, axis),
             dict(zip(order, scale, strict=False)),

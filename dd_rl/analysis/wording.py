@@ -33,7 +33,7 @@ _QUANTITIES = {
     "weight_norm": "Weight norm",
     "gradient_norm": "Gradient norm",
     "greedy_churn": "Share of greedy actions changed",
-    "value_churn": "Change in all actions' values",
+    "value_churn": "Change in all values",
     "greedy_value_churn": "Change in the greedy action's value",
     "policy_churn": "Change in the policy",
     "clip_violations": "Share of ratios outside the clip range",
@@ -52,6 +52,7 @@ _AGENTS = {
     "double_sarsa": "Double SARSA",
 }
 _AXES = {"hidden": "Hidden layers", "episode": "Episode", "step": "Environment step", "lag": "Lag (updates)"}
+_SEEDS_FOR_A_BOOTSTRAP = 10
 _SELF_EXPLAINING = ("agent", "env", "variant")
 
 
@@ -99,6 +100,10 @@ def number(value: float) -> str:
         return "∞" if value > 0 else "−∞"
     text = f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
+def bootstrap_caveat(seeds: int) -> str:
+    return "With so few seeds, these intervals are too narrow." if 1 < seeds < _SEEDS_FOR_A_BOOTSTRAP else ""
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,7 +6,7 @@ import xarray
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import descent_test as simulation
+from benchmarks import calibration as simulation
 from dd_rl import InputError
 from dd_rl.analysis import double_descent, interpolation_threshold, shapes
 from dd_rl.analysis.comparisons import Comparisons

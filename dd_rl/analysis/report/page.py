@@ -43,7 +43,11 @@ def _page(results: xarray.Dataset, folder: Path) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"counted": counted, "seconds": describe_seconds, "embedded": _embedded}
-    sweep, table, started = sweep_of(results), summary_table(results), bool(results.total_steps.any())
+    sweep, table, started = (
+        sweep_of(results),
+        summary_table(results),
+        bool(results.total_steps.any() or results.diverged.any()),
+    )
     figures = {
         heading: save_kinds(results, kinds, folder / "figures")
         for heading, kinds in (sections(results) if started else {}).items()

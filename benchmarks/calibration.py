@@ -1,6 +1,6 @@
-"""The level, power and coverage of the test for double descent, on simulated curves.
+"""The level and power of the test for double descent, and the coverage of intervals, on simulated runs.
 
-python benchmarks/descent_test.py [SETS]
+python benchmarks/calibration.py [SETS]
 """
 
 import sys
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray
 
-from dd_rl.analysis import Verdict, double_descent
+from dd_rl.analysis import Verdict, aggregate, double_descent
 from dd_rl.analysis.comparisons import Comparisons
 from dd_rl.analysis.shapes import DOUBLE_DESCENT, PEAK, strength
 
@@ -79,8 +79,7 @@ def _share(flags: list[bool]) -> str:
     return f"{100 * np.mean(flags):.1f}" if flags else "-"
 
 
-def main() -> None:
-    sets = int(sys.argv[1]) if sys.argv[1:] else 1000
+def print_level(sets: int) -> None:
     for seeds in (8, 30):
         print(f"\nFalse claims of double descent / of any peak, in % of {sets:,} sets of {seeds} seeds\n")
         _row("curve", *NOISES)
@@ -88,13 +87,15 @@ def main() -> None:
             shares = (100 * claims(curve, kind, sets, seeds) for kind in NOISES)
             _row(name, *(f"{double:.1f} / {peak:.1f}" for double, peak in shares))
 
-    print("\nDouble descent found, with normal / heavy-tailed noise, in %\n")
+
+def print_power(sets: int) -> None:
+    print(f"\nDouble descent found, with normal / heavy-tailed noise, in % of {sets:,} sets\n")
     heights, covered = (1, 2, 4, 8), []
     _row("seeds", *heights)
     for seeds in (6, 8, 15, 30):
         cells = []
         for height in heights:
-            found = [list(verdicts(with_a_peak(height), kind, sets // 2, seeds)) for kind in NOISES[:2]]
+            found = [list(verdicts(with_a_peak(height), kind, sets, seeds)) for kind in NOISES[:2]]
             cells.append(" / ".join(f"{100 * np.mean([v.detected for v in each]):.0f}" for each in found))
             covered += [(seeds, height, verdict) for each in found for verdict in each]
         _row(seeds, *cells)
@@ -110,6 +111,24 @@ def main() -> None:
             _share([peak.place_interval[0] <= TOP <= peak.place_interval[1] for _, peak in peaks]),
             _share([v.peak_bound >= height for height, v in own if v.peak_bound is not None]),
         )
+
+
+def print_bootstrap_coverage(sets: int) -> None:
+    print(f"\nBootstrap 95% intervals that held the truth, in % of {sets:,} sets of normal scores\n")
+    _row("seeds", *(statistics := ("mean", "median", "iqm")))
+    for seeds in (3, 5, 10, 15, 30):
+        scores = xarray.Dataset(
+            {"return": (("set", "seed"), np.random.default_rng(seeds).normal(size=(sets, seeds)))}
+        )
+        found = (aggregate(scores, "return", each) for each in statistics)
+        _row(seeds, *(f"{100 * ((each.low < 0) & (each.high > 0)).mean():.0f}" for each in found))
+
+
+def main() -> None:
+    sets = int(sys.argv[1]) if sys.argv[1:] else 1000
+    print_level(sets)
+    print_power(sets // 2)
+    print_bootstrap_coverage(2 * sets)
 
 
 if __name__ == "__main__":
