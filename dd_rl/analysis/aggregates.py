@@ -1,4 +1,4 @@
-"""Aggregates over seeds with stratified bootstrap intervals, as Agarwal and others (2021) recommend.
+"""Aggregates over seeds with stratified bootstrap intervals, defined as in rliable.
 
 Each takes a variable's name, and keeps every dimension but `seed` and those in `over`. The cells along `over`
 are its tasks, within each of which seeds are resampled. A diverged run counts as the worst possible, or as

@@ -13,7 +13,7 @@ from dd_rl.errors import InputError, suggestion
 
 ARCHITECTURE = ("hidden", "channels")
 TIME = ("episode", "step")
-_AMOUNT_OF_DATA = re.compile(r"(^|[._])(levels|transitions|samples|buffer_size|data(set)?_size)$")
+_AMOUNT_OF_DATA = re.compile(r"(^|\.)(levels|transitions|buffer_size)$")
 _FEWEST_FOR_A_CURVE = 3
 
 

@@ -48,4 +48,4 @@ def test_the_interval_allows_for_a_seeds_runs_being_alike():
         pair = {name: xarray.Variable(runs.finished.dims, each) for name, each in (("x", x), ("y", y))}
         found = association(runs.assign(pair), "x", "y", resamples=100)
         covered += (found.low.values < 0) & (found.high.values > 0)
-    assert (covered >= 88).all()  # resampling runs instead would cover about 60
+    assert (covered >= 88).all()  # resampling runs instead would count each seed six times
