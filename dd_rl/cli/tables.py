@@ -66,6 +66,8 @@ def print_plan(plan: Plan) -> None:
     console.print(f"{sweep.runs:,} runs of {length:,} {unit}, on {plan.manifest.device}")
     for axis, labels in sweep.axes.items():
         console.print(f"  {axis} ({len(labels):,}): {_listed(labels)}")
+    for remark in sweep.idle_interventions():
+        console.print(remark)
     batches = [batch for program in plan.programs for batch in program.batches]
     rows = (
         [

@@ -47,6 +47,8 @@ def run(
             if status(path).complete:
                 display.say(f"All {sweep.runs:,} runs in {path} are finished; there is nothing to train.")
                 return load(path)
+        for remark in sweep.idle_interventions():
+            display.say(remark)
         display.begin(f"Planning {sweep.runs:,} runs")
         plan = Plan.of(sweep, batching, None if fresh else stored)
         plan.refuse_if_too_large()

@@ -43,6 +43,7 @@ def intervene(run: Run, lanes: Lanes, budget: Budget, step: jax.Array, state: St
         if each.period():
             due = going_on & (_latest_event(each, run.experience.stride, step) == step)
             trained = lanes.when(due, partial(_act, run, each, step, *trained), trained)
+            state = state._replace(history=state.history and state.history.forgotten(due))
     return state._replace(learner=trained[0], copied_target=trained[1])
 
 

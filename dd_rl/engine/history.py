@@ -45,6 +45,10 @@ class History(NamedTuple):
 
         return jax.lax.cond((measured & (rest == 0)).any(), kept, lambda: self)
 
+    def forgotten(self, condition: jax.Array) -> "History":
+        """After a change that is no counted update, which churn should not be blamed for."""
+        return self._replace(written=jnp.where(condition, 0, self.written))
+
     def recall(self, setup: Setup, steps: jax.Array) -> tuple[Params, jax.Array]:
         """The views `[lag]` from before step `steps`, and which of them were kept."""
         experience = setup.experience

@@ -137,10 +137,13 @@ def iterate(
         if ready is None
         else jax.lax.cond(lanes.any(completed & ready), learn, lambda: (state.learner, within))
     )
+    history = history or state.history
     for each in run.setup.interventions:
         if (rounds := each.extra_rounds(experience, end)) is not None:
             extra = partial(lesson.extra_rounds, rounds, learner, target)
-            learner, target = lanes.when(completed & (rounds > 0), extra, (learner, target))
+            due = completed & (rounds > 0)
+            learner, target = lanes.when(due, extra, (learner, target))
+            history = history and history.forgotten(due)
     if normalizer := learner.normalizer:
         # Only now, so that the rollout was learned from under the scaling that it was collected with.
         learner = learner._replace(
@@ -148,6 +151,4 @@ def iterate(
         )
     diverged = actor.progress.diverged | ~jnp.isfinite(learner.loss.value[0])
     actor = actor._replace(progress=actor.progress._replace(diverged=diverged))
-    return state._replace(
-        actor=actor, learner=learner, copied_target=target, history=history or state.history
-    ), episodes
+    return state._replace(actor=actor, learner=learner, copied_target=target, history=history), episodes

@@ -16,12 +16,14 @@ from dd_rl.envs import FiniteEnvironment, ProceduralLake
 from dd_rl.errors import InputError
 from dd_rl.experience import FixedData
 from dd_rl.networks.model import Activity, Params
-from dd_rl.probes import Probe, Snapshot
+from dd_rl.probes import Norms, Probe, Snapshot
 from dd_rl.probes.evaluation import evaluate
-from dd_rl.probes.fit import fit_error
+from dd_rl.probes.fit import fit_error, with_noise
 from dd_rl.probes.generalization import generalization
 from dd_rl.probes.held_out import held_out_step
 from dd_rl.store.manifest import RESERVED_NAMES
+
+_LOSS_ROWS = 1024  # the most rows of a fixed data set that a probe's loss covers
 
 
 class Measurement(NamedTuple):
@@ -62,9 +64,12 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
         compute = jax.jit(partial(_probe, run, state, probe, snapshot))  # so that it is traced once
         if period := probe.steps_between():
             missing = jax.tree.map(lambda shape: jnp.full(shape.shape, jnp.nan), compute.eval_shape())
-            _add(values, on_schedule(period, compute, missing), probe.kind())
+            found = on_schedule(period, compute, missing)
         else:
-            _add(values, compute(), probe.kind())
+            found = compute()
+        if isinstance(probe, Norms):  # it comes unasked, and so gives way to a user's own
+            found = {name: value for name, value in found.items() if name not in values}
+        _add(values, found, probe.kind())
     return Measurement(
         values,
         policies,
@@ -81,19 +86,20 @@ def _snapshot(run: Run, state: State, online: Functions) -> Snapshot:
         actions = agent.final_policy(online, observations).greedy().sample(middle)
         return model.activity(name, learner.params, observations, actions)
 
-    if any(probe.uses_loss for probe in run.setup.probes):
-        rollout = held_out_step(run.env, agent, online, state.held_out, run.seed, step)
+    key = noise.key_at(run.seed, noise.Stream.PROBE, step)
+    if isinstance(run.experience, FixedData):  # whose targets need not be the agent's own
+        data = jax.tree.map(lambda field: field[:_LOSS_ROWS], run.experience.marked(state.actor.memory))
+        batch = with_noise(data, agent.loss_draws(spaces), key)
+    elif any(probe.uses_loss for probe in run.setup.probes):
+        batch = run.experience.whole(held_out_step(run.env, agent, online, state.held_out, run.seed, step))
 
     def loss(params: Params) -> jax.Array:
         # A copied target is a view of the model that trains.
         target = run.model(learner).functions(state.copied_target) | model.functions(
             model.view(learner.averaged_target)
         )
-        return agent.loss(
-            Networks(model.functions(model.view(params)), online, target), run.experience.whole(rollout)
-        )
+        return agent.loss(Networks(model.functions(model.view(params)), online, target), batch)
 
-    key = noise.key_at(run.seed, noise.Stream.PROBE, step)
     return Snapshot(agent, run.env, online, learner.params, observations, step, key, activity, loss)
 
 

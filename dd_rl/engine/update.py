@@ -47,7 +47,7 @@ def update(
     (by_view, by_params), (loss, memories) = jax.grad(objective, (0, 1), has_aux=True)(view, learner.params)
     (gradient,) = pull_back(by_view)
     if run.setup.interventions:
-        gradient = optax.tree.add(gradient, by_params)
+        gradient = optax.tree.add(gradient, model.without_padding(by_params) if model.extent else by_params)
     steps, optimizer_state = optimizer.update(gradient, learner.optimizer, learner.params)
     params: Any = optax.apply_updates(learner.params, _after_the_backward_pass(steps, gradient))
     averaged: Any = learner.averaged_target

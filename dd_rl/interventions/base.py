@@ -65,6 +65,9 @@ class Intervention(Named):
         """The steps between calls of `act`."""
         return None
 
+    def first_step(self) -> int:
+        return self.period() or 0
+
     def last_step(self) -> int | None:
         """The step past which multiples of the period are left out."""
         return None

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, model_validator
 
 from dd_rl.agents import Agent
 from dd_rl.agents.base import BatchSize
-from dd_rl.agents.roles import Role, action_critics, networks_of
+from dd_rl.agents.families import ActorCritic
+from dd_rl.agents.roles import Role, action_critics, require_role, roles_of
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Gaussian, mean_change
 from dd_rl.errors import InputError
@@ -46,9 +47,15 @@ class Chain(Intervention):
         return self
 
     def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
-        networks_of(agent, heads, self.networks)
-        if self.networks == "critic" and "actor" in agent.roles and not action_critics(heads):
-            raise InputError(f'networks: only the actor of {agent.kind()} takes this penalty; use "actor"')
+        require_role(agent, heads, self.networks)
+        if isinstance(agent, ActorCritic):  # for users' agents, this shows when they are traced
+            self._require_penalty(agent, ["actor"])
+
+    def _require_penalty(self, agent: Agent, roles: Iterable[str]) -> None:
+        if self.networks not in (*roles, "both"):
+            raise InputError(
+                f'networks: CHAIN has no penalty for the {self.networks} of {agent.kind()}; use "both"'
+            )
 
     def first_memory(self) -> Any:
         """The updates so far, and for each role the running means of |loss| and of the penalty."""
@@ -60,8 +67,10 @@ class Chain(Intervention):
     def penalty(self, update: Update, memory: Any) -> tuple[jax.Array | float, Any]:
         count, means, total = memory[0], dict(memory[1]), 0.0
         weight = jnp.where(count > 0, 1 / count, 0)  # the first update has no anchor yet
-        terms = update.agent.loss_terms(update.networks, update.batch)
-        for role, churn in _churn(update).items():
+        agent, churns = update.agent, _churn(update)
+        self._require_penalty(agent, churns)
+        terms = agent.loss_terms(update.networks, update.batch) if roles_of(agent, update.heads) else {}
+        for role, churn in churns.items():
             if self.networks in (role, "both"):
                 loss = terms[role].mean() if role in terms else update.loss
                 latest = jax.lax.stop_gradient(jnp.stack([jnp.abs(loss), churn]))

@@ -23,6 +23,9 @@ class Priming(Intervention):
         if isinstance(experience, FixedData):
             raise InputError("transitions: a fixed data set has no first ones; use the budget `steps`")
 
+    def first_step(self) -> int:
+        return self.transitions
+
     def extra_rounds(self, experience: Experience, end: jax.Array) -> jax.Array:
         rollouts, rollout = divide_up(self.transitions, experience.stride), end // experience.stride
         rounds = divide_up(self.updates, experience.updates)

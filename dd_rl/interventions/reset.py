@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, model_validator
 
 from dd_rl.agents import Agent
-from dd_rl.agents.roles import Role, networks_of
+from dd_rl.agents.roles import Role, networks_of, require_role
 from dd_rl.deferred import jax, jnp
 from dd_rl.errors import InputError
 from dd_rl.experience import Experience, Replay
@@ -43,6 +43,7 @@ class Reset(Intervention):
         return {**super().numbers(), "layers": self.layers or math.inf}
 
     def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
+        require_role(agent, heads, self.networks)
         others = {name for role in agent.roles.keys() - {self.networks} for name in agent.roles[role]}
         if others & {*networks_of(agent, heads, self.networks)} and self.networks != "both":
             raise InputError(
@@ -52,7 +53,7 @@ class Reset(Intervention):
             return
         if not isinstance(experience, Replay):
             raise InputError(f"clear_buffer: {agent.kind()} has no replay buffer; remove it")
-        if self.every <= experience.warmup_steps:
+        if self.every <= experience.warmup_steps and not self.until:
             raise InputError(
                 f"every: a cleared buffer takes {experience.warmup_steps:,} steps to warm up again, so "
                 f"{agent.kind()} would never learn; raise it, or lower agent.warmup_steps"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from dd_rl.agents.families import ValueAgent
 from dd_rl.agents.roles import action_critics
@@ -16,10 +16,16 @@ from dd_rl.settings import Whole, whole_number
 MAX_LAG, MAX_LAGS = 10_000, 100
 _SAMPLED_ACTIONS = 32  # for each state
 
+
+def _in_order(lags: tuple[int, ...]) -> tuple[int, ...]:
+    if not 0 < len(lags) <= MAX_LAGS:
+        raise ValueError(f"should list from 1 to {MAX_LAGS} lags")
+    return tuple(sorted(set(lags)))
+
+
 Lags = Annotated[
     tuple[Annotated[int, whole_number(1, MAX_LAG), Whole], ...],
-    Field(min_length=1, max_length=MAX_LAGS),
-    AfterValidator(lambda lags: tuple(sorted(set(lags)))),
+    AfterValidator(_in_order),
 ]
 
 

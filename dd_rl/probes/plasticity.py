@@ -21,7 +21,7 @@ class _OfUnits(Scheduled):
     def activities(self, run: Snapshot) -> list[Activity]:
         """Of the chosen networks, if they have hidden layers."""
         heads = run.agent.heads(run.env.spaces())
-        names = networks_of(run.agent, heads, self.networks) if run.agent.is_neural else []
+        names = networks_of(run.agent, heads, self.networks)
         return [
             run.activity(name)
             for name in names

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
 from dd_rl.errors import InputError
-from dd_rl.settings import spelled, squash
+from dd_rl.settings import explain, spelled, squash
+from dd_rl.sweep.lists import INTERVENTIONS, PROBES, has_setting
 from dd_rl.sweep.tables import assigned, dotted, without_detour
 
 _BUDGETS = ("episodes", "steps", "updates")
+_LISTS = {"interventions": INTERVENTIONS, "probes": PROBES}
 _PASTED = {"\xa0": "non-breaking spaces", "“": "curly quotes"}  # which look right, and are not
 
 
@@ -53,8 +56,8 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     if any(squash(key) in _BUDGETS for key in overrides):
         table = {key: value for key, value in table.items() if squash(key) not in _BUDGETS}
     grid_key = spelled("grid", table) or "grid"
-    # A table given for `agent` or `env` replaces the entries. Any other sets its keys one by one.
-    entries = {key: value for key, value in overrides.items() if squash(key) in ("agent", "env")}
+    # A table given for one of these replaces the entries. Any other sets its keys one by one.
+    entries = {key: value for key, value in overrides.items() if squash(key) in ("agent", "env", *_LISTS)}
     for key, value in (
         entries | _flat({key: overrides[key] for key in overrides if key not in entries})
     ).items():
@@ -74,7 +77,38 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
                 raise InputError(
                     f"--set {key}: would not reach the agents that set it; use --set agent.{key}=..."
                 )
-            table = assigned(table, key, value)
+            if rest and (section := spelled(first, _LISTS)):
+                table = _set_throughout(table, section, rest, value)
+            else:
+                table = assigned(table, key, value)
+    return table
+
+
+def _set_throughout(table: dict[str, Any], section: str, key: str, value: Any) -> dict[str, Any]:
+    """Set `key` in each probe or intervention that has it, wherever in the file its list is."""
+    kind = _LISTS[section]
+    reached: list[Any] = []
+
+    def changed(entries: Any) -> Any:
+        members = kind.built(entries)
+        reached.extend(each for each in members if has_setting(each, key))
+        return kind.with_setting(members, key, value)
+
+    def walk(item: Any, name: str = "", in_grid: bool = False) -> Any:
+        if squash(name) == section:
+            return [changed(each) for each in item] if in_grid and isinstance(item, list) else changed(item)
+        if isinstance(item, Mapping):
+            return {
+                inner: walk(each, inner, in_grid or squash(name) == "grid") for inner, each in item.items()
+            }
+        return [walk(each) for each in item] if isinstance(item, list) else item
+
+    try:
+        table = walk(table)
+    except ValidationError as error:
+        raise explain(error, section) from None
+    if not reached:
+        raise InputError(f"--set {section}.{key}: none of the {section} has this setting")
     return table
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -20,8 +20,9 @@ from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
 from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
-from dd_rl.sweep.entries import agent_from, env_from, interventions_from
+from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.labels import distinct, intervention_labels, value_label
+from dd_rl.sweep.lists import INTERVENTIONS, has_setting
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import assigned, without_detour
 
@@ -76,6 +77,8 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
         _setup(sweep, agent, env, {**variant, **point}, built)
         for agent, env, variant, point in itertools.product(sweep.agents, sweep.envs, variants, points)
     ]
+    for key in {key for variant in variants for key in variant if key.startswith("interventions.")}:
+        _having(key, setups)
     axes: dict[str, list[Any]] = {"agent": _titles("agent", sweep.agents)}
     if not isinstance(sweep.env, Environment):
         axes["env"] = _titles("env", sweep.envs)
@@ -90,9 +93,20 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
         if not name:
             axes[table] = distinct(f"grid.{key}", intervention_labels(parts))
             continue
-        tables = [(_having(name, part)[0] if table == "interventions" else part).resolved() for part in parts]
+        if table == "interventions":
+            parts = [
+                _having(
+                    key, (each for cell, each in enumerate(setups) if cell // spacing % len(values) == index)
+                )
+                for index in range(len(values))
+            ]
+        tables = [part.resolved() for part in parts]
         name = spelled(name, tables[0]) or name
-        labels = [value_label(name, each[name]) for each in tables]
+        # A default that has a name, such as "all", resolves to None.
+        labels = [
+            value_label(name, typed if each[name] is None else each[name])
+            for each, typed in zip(tables, values, strict=True)
+        ]
         if len({type(label) for label in labels}) > 1:
             labels = [str(label) for label in labels]
         clashes = name in taken or endings.count(squash(name)) > 1
@@ -115,19 +129,11 @@ def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}
     if own is None:
         own = sweep.interventions if agent.is_neural else ()
     try:
-        chosen = interventions_from(own)
+        chosen = INTERVENTIONS.built(own)
         for key, value in changes.items():
             table, _, name = key.partition(".")
             if table == "interventions" and name:
-                having = _having(name, chosen)
-                chosen = interventions_from(
-                    [
-                        assigned({"name": type(each), **each.given()}, name, value)
-                        if each in having
-                        else each
-                        for each in chosen
-                    ]
-                )
+                chosen = INTERVENTIONS.with_setting(chosen, name, value)
     except ValidationError as error:
         raise explain(error, "interventions") from None
     if chosen and not agent.is_neural:
@@ -137,10 +143,12 @@ def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}
     return chosen
 
 
-def _having(name: str, interventions: Sequence[Intervention]) -> list[Intervention]:
-    if found := [each for each in interventions if spelled(name, type(each).model_fields)]:
-        return found
-    raise InputError(f"interventions.{name}: each list of interventions needs one with this setting")
+def _having(key: str, setups: Iterable[Setup]) -> Intervention:
+    """The first intervention with the setting `interventions.NAME`."""
+    for each in (each for setup in setups for each in setup.interventions):
+        if has_setting(each, key.partition(".")[2]):
+            return each
+    raise InputError(f"{key}: none of the interventions has this setting")
 
 
 def _setup(

@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from dd_rl import probes
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError
@@ -28,7 +29,6 @@ from dd_rl.experience import Data
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from, source_digests
-from dd_rl.probes import Probe
 from dd_rl.settings import (
     Count,
     Flag,
@@ -43,7 +43,8 @@ from dd_rl.settings import (
     whole_number,
 )
 from dd_rl.sweep import file
-from dd_rl.sweep.entries import agent_from, env_from, interventions_from, probe_from
+from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.lists import INTERVENTIONS, PROBES
 from dd_rl.sweep.product import checked_key, expand, interventions_of, merged_table
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import dotted
@@ -91,7 +92,17 @@ def _grid(table: Any) -> dict[str, list[Any]]:
         if spelled(checked_key(key), grid):
             raise mistake(key, "is set twice; keep one")
         grid[checked_key(key)] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    if "interventions" in grid:
+        grid["interventions"] = [_list_of_interventions(each) for each in grid["interventions"]]
     return grid
+
+
+def _list_of_interventions(entries: Any) -> Any:
+    try:
+        return INTERVENTIONS.built(entries)
+    except ValidationError as error:
+        key, _, message = str(explain(error, "interventions")).partition(": ")
+        raise mistake(key, message) from None
 
 
 class Variant(Settings):
@@ -102,7 +113,10 @@ class Variant(Settings):
     label: Label
 
     def changes(self) -> dict[str, Any]:
-        return {checked_key(key): value for key, value in dotted(self.model_extra or {}).items()}
+        changes = {checked_key(key): value for key, value in dotted(self.model_extra or {}).items()}
+        if "interventions" in changes:
+            changes["interventions"] = _list_of_interventions(changes["interventions"])
+        return changes
 
     def resolved(self) -> dict[str, Any]:
         return {"label": self.label, **self.changes()}
@@ -119,8 +133,8 @@ class Sweep(Settings):
     updates: Count | None = None
     data: Data | None = None
     probe_every: Count = 1000
-    probes: Sequence[Annotated[Probe, PlainValidator(probe_from)]] = ()
-    interventions: Annotated[Any, PlainValidator(interventions_from)] = ()
+    probes: Annotated[Any, PlainValidator(PROBES.built)] = ()
+    interventions: Annotated[Any, PlainValidator(INTERVENTIONS.built)] = ()
     evaluate: Flag = False
     checkpoint_seconds: NonNegative = 30.0
     precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
@@ -169,8 +183,11 @@ class Sweep(Settings):
                 f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of "
                 f"{MAX_SETUPS:,} settings and {MAX_RUNS:,} runs; split the sweep"
             )
-        if len({probe.update_lags() for probe in self.probes} - {()}) > 1:
+        if len({tuple(probe.update_lags()) for probe in self.probes} - {()}) > 1:
             raise mistake("probes", "results have one `lag` dimension; give these probes the same lags")
+        kinds = Counter(probe.kind() for probe in self.probes)
+        if twice := [kind for kind in probes.BUILT_IN if kinds[kind] > 1]:
+            raise mistake("probes", f"{twice[0]!r} appears twice; keep one")
         self._axes, self._setups = expand(self)
         classes = {
             part.source()
@@ -211,6 +228,16 @@ class Sweep(Settings):
     def sources(self) -> dict[str, str]:
         """A digest of each of the user's own classes."""
         return self._sources
+
+    def idle_interventions(self) -> list[str]:
+        """A remark on each intervention that the budget is too short to reach."""
+        remarks = (
+            f"Note: {each.title()} first acts at step {each.first_step():,}, and no run goes on from there."
+            for setup in self._setups
+            for each in setup.interventions
+            if each.first_step() >= setup.most_steps
+        )
+        return list(dict.fromkeys(remarks))
 
     @property
     def default_folder(self) -> Path:

@@ -59,7 +59,7 @@ class Setup:
 
     @property
     def lags(self) -> tuple[int, ...]:
-        return max((probe.update_lags() for probe in self.probes), default=())
+        return max((tuple(probe.update_lags()) for probe in self.probes), default=())
 
     def parameters(self) -> int:
         return parameter_count(self.network, self.heads(), self.env.spaces())

@@ -140,6 +140,8 @@ class Silence(dd_rl.Intervention):
 
     def penalty(self, update, memory):
         squares = sum(jnp.sum(array**2) for array in jax.tree.leaves(update.params))
+        # Zero, with a gradient that is NaN in a layer of nothing but padding.
+        squares += 0 * sum(jnp.linalg.norm(array) for array in jax.tree.leaves(update.params))
         return 1e9 * self.strength * squares, memory
 
 

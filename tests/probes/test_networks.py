@@ -99,9 +99,14 @@ def test_effective_rank_counts_equal_directions():
 
 
 def test_a_probe_keeps_its_own_schedule_and_measures_the_end(train):
-    probes = [{"name": "dormancy", "every": 25}, "churn"]
-    results = train(agent=[dd_rl.A2C(), dd_rl.QLearning()], probes=probes, steps=65, probe_every=10).squeeze()
+    probes, reset = [{"name": "dormancy", "every": 25}, "churn"], dd_rl.Reset(every=28, until=28)
+    results = train(
+        agent=[dd_rl.A2C(), dd_rl.QLearning()], probes=probes, interventions=reset, steps=65, probe_every=10
+    ).squeeze()
     for name in ("dormant_fraction", "weight_norm"):
         assert results.step[results[name].sel(agent="a2c").notnull()].values.tolist() == [30, 50, 65]
         assert results[name].sel(agent="q_learning").isnull().all()
-    assert results.greedy_churn.sel(lag=5).notnull().values.tolist() == [[True] * 6 + [False]] * 2
+    assert results.greedy_churn.sel(lag=5).notnull().values.tolist() == [
+        [True, True, False, True, True, True, False],  # the reset is not churn
+        [True] * 6 + [False],
+    ]

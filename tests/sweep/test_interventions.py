@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -52,12 +53,39 @@ def test_a_setting_of_an_intervention_is_an_axis_and_numbers_share_a_program():
     assert len({setup.structure() for setup in made.setups}) == 1
 
 
+def test_a_baseline_crosses_with_a_setting_and_named_defaults_keep_their_names():
+    made = sweep(grid={"interventions": [[], [dd_rl.Reset]], "interventions.layers": [1, "all"]})
+    assert (made.axes["interventions"], made.axes["layers"]) == (["none", "reset"], ["1", "all"])
+    assert Sweep(**json.loads(json.dumps(made.resolved()))).axes == made.axes
+    assert made.idle_interventions() == [
+        "Note: reset first acts at step 200,000, and no run goes on from there."
+    ]
+
+
+def test_set_reaches_every_list_in_the_file(tmp_path):
+    file = tmp_path / "sweep.toml"
+    file.write_text(
+        'steps = 99\nprobes = ["churn", "rank"]\nenv.name = "FrozenLake"\nagent.name = "dqn"\n'
+        'grid.interventions = [[], ["reset", "chain"]]'
+    )
+    made = Sweep.from_file(file, {"interventions.every": 30, "probes.lags": [4]})
+    assert (made.setups[1].interventions[0].every, made.setups[0].lags, made.idle_interventions()) == (
+        30,
+        (4,),
+        [],
+    )
+    assert kinds(Sweep.from_file(file, {"interventions": {"name": "chain"}})) == [["chain"]]
+    assert Sweep.from_file(file, {"probes": "churn"}).probes == (dd_rl.Churn(),)
+    with pytest.raises(InputError, match="none of the interventions"):
+        Sweep.from_file(file, {"interventions.at": 30})
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"interventions": ["rest"]}, "did you mean 'reset'"),
         ({"interventions": [{"every": 5}]}, "interventions[1].name: is missing"),
-        ({"interventions": [["reset"]]}, "is unknown"),
+        ({"interventions": [["reset"]]}, "go under [grid]"),
         ({"interventions": [{"name": "reset", "layers": 0}]}, "interventions[1].layers"),
         ({"interventions": [{"name": "reset", "every": 9, "until": 8}]}, "until: is before"),
         ({"interventions": [{"name": "reset", "networks": "actor"}]}, "dqn has no actor"),
@@ -71,16 +99,15 @@ def test_a_setting_of_an_intervention_is_an_axis_and_numbers_share_a_program():
         ),
         ({"interventions": [{"name": "reset", "clear_buffer": True, "every": 900}]}, "would never learn"),
         ({"interventions": [{"name": "chain", "coefficient": 1, "beta": 1}]}, "keep one"),
-        (
-            {"interventions": [{"name": "chain", "networks": "critic"}], "agent": dd_rl.PPO()},
-            "only the actor",
-        ),
         ({"grid": {"interventions": [["chain"], [{"name": "chain"}]]}}, "'chain' appears twice"),
         ({"grid": {"interventions": [[], ["chain"]]}, "agent": dd_rl.Sarsa()}, "is tabular"),
         (
             {"grid": {"interventions.every": [1, 2]}, "interventions": ["chain"]},
-            "needs one with this setting",
+            "none of the interventions has",
         ),
+        ({"grid": {"interventions": [[], ["rest"]]}}, "grid.interventions[1].name"),
+        ({"probes": ["rank", "Rank"]}, "'rank' appears twice"),
+        ({"interventions": {"name": "chain", "networks": "critic"}, "agent": dd_rl.PPO()}, "no penalty"),
         ({"probes": ["sharp"]}, "did you mean 'sharpness'"),
         ({"probes": [{"name": "churn", "lags": [0]}]}, "lags[1]"),
         ({"probes": ["churn", {"name": "churn", "lags": [3]}]}, "the same lags"),
