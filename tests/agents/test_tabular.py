@@ -64,6 +64,7 @@ def test_a_run_equals_the_textbooks(train, agent, reference):
     assert results.parameters == expected.size
 
 
+@pytest.mark.optimised
 def test_maximization_bias_gives_sutton_and_bartos_figure(train):
     agents = [dd_rl.QLearning(gamma=1), dd_rl.DoubleQ(gamma=1)]
     results = train(agent=agents, env=dd_rl.MaximizationBias(), seeds=3000, episodes=300)

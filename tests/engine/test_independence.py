@@ -23,18 +23,20 @@ SHORT = {"episodes": 40, "probe_every": 50}
 
 @pytest.mark.parametrize("agent", NEURAL_AGENTS, ids=title)
 def test_a_padded_run_equals_the_stand_alone_run(train, agent):
+    probed = title(agent) not in ("a2c_rollouts", "double_dqn")  # whose probes are those of their kin
     settings = {
         **playing(agent),
         "seeds": 2,
         **SHORT,
         "optimizer": {"max_grad_norm": 0.5, "weight_decay": 0.01},
-        "probes": PROBES,
+        "probes": PROBES if probed else [],
+        "interventions": [] if probed else {"name": "chain", "coefficient": 1},
     }
     padded = train("padded", grid={"network.hidden": [[4, 9], [12, 3, 7]]}, **settings)
     alone = train(network={"hidden": [4, 9]}, **settings)
     assert_close(padded.sel(hidden="4x9", drop=True).sel(step=alone.step), alone)
     for name in ("value_churn", "sharpness", "relative_sharpness", "effective_rank", "gradient_norm"):
-        assert (alone[f"final_{name}"] > 0).all()
+        assert not probed or (alone[f"final_{name}"] > 0).all()
     assert_same_params(policy_of(padded, hidden="4x9", seed=1).params, policy_of(alone, seed=1).params)
 
 
@@ -89,8 +91,8 @@ def test_padding_is_exact_with_convolutions_layer_norm_and_other_activations(tra
         "env": {"name": "Breakout-MinAtar"},
         "steps": 100,
         "optimizer": {"name": "sgd"},
-        "interventions": [{"name": "reset", "every": 40, "layers": 3, "shrink": 0.5}, "chain"],
-        "probes": ["dormancy", "rank"] if activation == "gelu" else [],
+        "interventions": [{"name": "reset", "every": 40, "layers": 3, "shrink": 0.5}],
+        "probes": [] if activation == "gelu" else ["dormancy", "rank"],
     }
     grid = {"network.channels": [[3, 4], [5, 2]], "network.hidden": [[6], [4, 9]]}
     padded = train("padded", network=network, grid=grid, **settings)
