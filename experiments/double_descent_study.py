@@ -17,6 +17,7 @@ import dd_rl
 from dd_rl import analysis
 from dd_rl.analysis import aggregate, association, double_descent, mean_interval, windowed
 from dd_rl.analysis.style import number_ticks, styled
+from dd_rl.analysis.wording import display_name
 
 RESULTS = Path(sys.argv[1] if sys.argv[1:] else "results")
 NEAR_ZERO = 0.1  # nats; a uniform policy has 1.386
@@ -49,7 +50,9 @@ def paper_claims() -> Rows:
             "its SD over seeds": f"{late.std(ddof=1):.3f}",
             "3,251–3,750 less the 500 before": mean(entropy(runs, 3251, 3750) - entropy(runs, 2751, 3250)),
             "final exact return": mean(runs.final_exact_return),
-            "along episodes": double_descent(runs, "episode_entropy", "episode", higher_is_better=False).shape,
+            "along episodes": double_descent(
+                runs, "episode_entropy", "episode", higher_is_better=False
+            ).shape,
         }
 
 
@@ -134,6 +137,14 @@ def online_shapes() -> Rows:
         yield {"along": along, "variable": name, "curves": shapes.total(), "shapes": dict(shapes)}
 
 
+def repeats() -> Rows:
+    a2c, dqn = load("lakes_a2c_repeat"), load("lakes_dqn_repeat")
+    for name in ("test_error", "train_error", "test_return"):
+        yield {"test": double_descent(a2c, f"final_{name}", "hidden")}
+        for hidden in dqn.hidden.values:
+            yield {"test": double_descent(dqn.sel(hidden=hidden), name, "step")}
+
+
 def online_returns() -> Rows:
     for (agent, runs), levels in itertools.product(online().items(), (10, 100, 1000)):
         wide = runs.sel(hidden="64", reward_noise=0, levels=levels)
@@ -147,7 +158,9 @@ def predictors() -> Rows:
         runs = runs.sel(hidden=runs.hidden.astype(int) >= 8)  # narrower ones often learn nothing
         names = "entropy" if agent == "a2c" else "softmax_entropy", "sharpness", "relative_sharpness"
         for y in ("test_return", "generalization_gap"):
-            columns = dict(zip(("entropy", *names[1:]), names, strict=True)) | {"train return": "train_return"}
+            columns = dict(zip(("entropy", *names[1:]), names, strict=True)) | {
+                "train return": "train_return"
+            }
             yield {"agent": agent, "with": y} | {key: correlation(runs, x, y) for key, x in columns.items()}
 
 
@@ -160,9 +173,14 @@ def overview() -> Figure:
             "exact targets": steps["exact targets"],
             "exact, with weight decay": control.sel(weight_decay=1e-3),
         },
-        "DQN with a buffer": {label: steps[label] for label in ("small buffer", "own policy", "fresh data")},
-        "Online, 100 levels": {
-            agent: runs.sel(levels=100, reward_noise=0.2) for agent, runs in online().items()
+        "DQN with a buffer of 300": {
+            "random policy": steps["small buffer"],
+            "own policy": steps["own policy"],
+            "and 10 times the data": steps["fresh data"],
+        },
+        "Online on 10 levels, no noise": {
+            display_name("agent", agent): runs.sel(levels=10, reward_noise=0)
+            for agent, runs in online().items()
         },
     }
     figure = Figure((10, 3.8), layout="constrained")
@@ -173,14 +191,15 @@ def overview() -> Figure:
             axes.fill_between(widths, band.low, band.high, color=colour, alpha=0.2, linewidth=0)
         axes.set(title=title, xlabel="Hidden units")
         number_ticks(axes.xaxis)
+        number_ticks(axes.yaxis)
         axes.legend(loc="upper right")
     figure.axes[0].set_ylabel("Squared error on held-out levels")
     return figure
 
 
 def main() -> None:
-    paper, lakes = (paper_claims, bumps_in_draws_of_15, flatness), (online_shapes, online_returns, predictors)
-    for table in (*paper, neural_control, along_the_path, *lakes):
+    paper = paper_claims, bumps_in_draws_of_15, flatness
+    for table in (*paper, neural_control, along_the_path, online_shapes, repeats, online_returns, predictors):
         print(f"\n{table.__name__}")
         rows = list(table())
         for cells in (rows[0].keys(), ["---"] * len(rows[0]), *(each.values() for each in rows)):
@@ -188,7 +207,9 @@ def main() -> None:
     figures = {
         "double_descent_answer": overview(),
         "paper_claims": analysis.learning_curves(load("paper_claims")),
-        "neural_control": analysis.capacity_curves(load("neural_control"), variables=["test_error", "fit_error"]),
+        "neural_control": analysis.capacity_curves(
+            load("neural_control"), variables=["test_error", "fit_error"]
+        ),
         "lakes_a2c": analysis.capacity_curves(load("lakes_a2c"), variables=["test_error", "test_return"]),
         "lakes_dqn": analysis.capacity_curves(
             load("lakes_dqn").sel(agent=["dqn"]), variables=["test_error", "test_return"]
