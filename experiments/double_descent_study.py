@@ -176,14 +176,14 @@ def overview() -> Figure:
         "DQN with a buffer of 300": {
             "random policy": steps["small buffer"],
             "own policy": steps["own policy"],
-            "and 10 times the data": steps["fresh data"],
+            "own policy, 10 times the new data": steps["fresh data"],
         },
         "Online on 10 levels, no noise": {
             display_name("agent", agent): runs.sel(levels=10, reward_noise=0)
             for agent, runs in online().items()
         },
     }
-    figure = Figure((10, 3.8), layout="constrained")
+    figure = Figure((10, 4.4), layout="constrained")
     for axes, (title, curves) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
         for (label, runs), colour in zip(curves.items(), ("#d55e00", "#0072b2", "#009e73"), strict=True):
             band, widths = aggregate(runs, "final_test_error").squeeze(), runs.hidden.astype(int)
@@ -192,7 +192,7 @@ def overview() -> Figure:
         axes.set(title=title, xlabel="Hidden units")
         number_ticks(axes.xaxis)
         number_ticks(axes.yaxis)
-        axes.legend(loc="upper right")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17))
     figure.axes[0].set_ylabel("Squared error on held-out levels")
     return figure
 
