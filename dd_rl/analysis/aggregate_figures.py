@@ -69,6 +69,8 @@ def improvement_figure(
 def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
     """The share of runs that beat each value. It takes the options of `performance_profile`."""
     runs = _runs(results, variable)
+    if "threshold" in runs.dims:  # the user's own axis, and not the profile's
+        runs = runs.rename(threshold="threshold setting")
     found = performance_profile(runs, variable, **options)
     pooled = [each for each in varying_axes(runs) if each not in found.dims]
     layout = Layout.of(runs, by_capacity=True, without=pooled).complete()

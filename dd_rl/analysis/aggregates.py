@@ -112,6 +112,10 @@ def performance_profile(
     """The share of runs that do better than each `threshold`; by default, quantiles of all the runs."""
     higher, results = prefers_higher(variable, higher_is_better), with_states(results)
     values = scores(results, variable, higher, diverged_score)
+    if "threshold" in results.dims:
+        raise InputError(
+            "a profile runs along 'threshold'; rename your axis, with results.rename(threshold=...)"
+        )
     finite = values.values[np.isfinite(values.values)]
     if thresholds is None:
         thresholds = (

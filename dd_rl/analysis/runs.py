@@ -101,4 +101,6 @@ def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     last = cut[time].values.max(initial=0)
     unit = "update" if counts_updates(results) else time
     note = f"The sweep is unfinished: this is as of {unit} {last:,}, which all runs have reached."
+    if time == "episode":
+        note += f" What is measured along steps is as of step {cut.step.values.max(initial=0):,}."
     return cut.assign(finished=~results.diverged), note

@@ -13,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import xarray
 
+from dd_rl.analysis.axes import TIME
 from dd_rl.analysis.output import replacing
 from dd_rl.errors import InputError
 
@@ -62,9 +63,17 @@ def _write_netcdf(results: xarray.Dataset, path: Path) -> None:
         part.to_netcdf(path, mode="a", engine="netcdf4", encoding={name: {"zlib": True, "complevel": 1}})
 
 
+def _run_axes(results: xarray.Dataset) -> tuple[Any, ...]:
+    first = next(iter(results.values()))
+    return tuple(each for each in first.dims if each not in (*TIME, "lag"))
+
+
+def _on_every_row(results: xarray.Dataset) -> list[str]:
+    return [name for name in _ON_EVERY_ROW if name in results]
+
+
 def _columns(results: xarray.Dataset) -> list[Any]:
-    runs = results.diverged.dims
-    return list(dict.fromkeys([*runs, *results.coords, *_ON_EVERY_ROW, *results]))
+    return list(dict.fromkeys([*_run_axes(results), *results.coords, *_on_every_row(results), *results]))
 
 
 def _schema(results: xarray.Dataset, as_text: Callable[[str], str]) -> pyarrow.Schema:
@@ -77,13 +86,16 @@ def _schema(results: xarray.Dataset, as_text: Callable[[str], str]) -> pyarrow.S
 def _batches(
     results: xarray.Dataset, schema: pyarrow.Schema, as_text: Callable[[str], str]
 ) -> Iterator[pyarrow.RecordBatch]:
-    shapes: dict[tuple[Any, ...], list[Any]] = {results.diverged.dims: []}
+    if not _run_axes(results):
+        results = results.expand_dims("seed")
+    runs = _run_axes(results)
+    shapes: dict[tuple[Any, ...], list[Any]] = {}
     for name, values in results.items():
         shapes.setdefault(values.dims, []).append(name)
-    for dimensions, names in shapes.items():
-        for part in _pieces(results[list({*names, *_ON_EVERY_ROW})], dimensions):
+    for dimensions, names in sorted(shapes.items(), key=lambda item: item[0] != runs):
+        for part in _pieces(results[list({*names, *_on_every_row(results)})], dimensions):
             kept = np.ones([part.sizes[each] for each in dimensions], bool)
-            if dimensions != results.diverged.dims:
+            if dimensions != runs:
                 kept = np.any([part[name].notnull().values for name in names], 0)
             places = dict(zip(dimensions, np.nonzero(kept), strict=True))
             rows = int(kept.sum())

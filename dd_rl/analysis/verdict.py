@@ -142,4 +142,7 @@ class Verdict:
 
     def _size(self, values: Interval | list[float]) -> str:
         first, *ends = (self._ratio_or_difference(each) for each in values)
-        return ("a factor of " if self.log else "") + first + (f" ({' to '.join(ends)})" if ends else "")
+        # An interval is stricter than the test, so a change that is barely significant has no lower bound.
+        unbounded = ends and values[1] <= (1 if self.log else 0)
+        interval = f" (at most {ends[1]})" if unbounded else f" ({' to '.join(ends)})" if ends else ""
+        return ("a factor of " if self.log else "") + first + interval

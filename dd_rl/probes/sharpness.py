@@ -13,7 +13,7 @@ from dd_rl.settings import Count, Whole, whole_number
 class Sharpness(Scheduled):
     """The top eigenvalue of the loss's Hessian H, and that of |w| H |w|, which ignores ReLU rescaling."""
 
-    every: Count | None = 10_000
+    every: Count = 10_000
     iterations: Annotated[int, whole_number(2, 1000), Whole] = 24
 
     uses_loss: ClassVar[bool] = True

@@ -80,3 +80,14 @@ def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, monkeypatch, capsys
         cli.main()
     assert message in capsys.readouterr().err
     assert [each.name for each in tmp_path.iterdir()] == ["taken"]
+
+
+def test_one_run_or_one_variable_exports(tmp_path):
+    results = dd_rl.load(STORED)
+    run = results.sel(agent="dqn", hidden="3", seed=1)
+    export(run, tmp_path / "run.csv")
+    table = pandas.read_csv(tmp_path / "run.csv")
+    assert table.episode_length.dropna().tolist() == run.episode_length.values.tolist()
+    export(results[["episode_return"]], tmp_path / "returns.parquet")
+    table = pandas.read_parquet(tmp_path / "returns.parquet")
+    assert table.episode_return.tolist() == results.episode_return.values.ravel().tolist()

@@ -88,3 +88,14 @@ def test_the_pages_sweep_file_gives_the_same_sweep(tmp_path, name):
     (tmp_path / "again.toml").write_text(sweep_file(json.loads(json.dumps(sweep.resolved()))))
     assert dd_rl.Sweep.from_file(tmp_path / "again.toml").resolved() == sweep.resolved()
     assert sweep_file({"seeds": [0], "grid": {"optimizer.max_grad_norm": [None, 1.0]}}) is None
+
+
+def test_a_setback_in_a_sweep_with_resets_comes_with_a_caution():
+    results = dd_rl.load(ROOT / "tests/store/version_1").isel(agent=[0], hidden=[0], seed=[0] * 12)
+    results = results.assign_coords(seed=range(12))
+    noise = np.random.default_rng(0).normal(0, 0.01, results.episode_return.shape)
+    results["episode_return"] = results.episode_return.copy(data=noise + np.tile([0, 1, 2, 3, 4, 5], 2))
+    assert not any(group.caution for group in groups(results))
+    sweep = {**json.loads(results.sweep), "grid": {"interventions": [[{"name": "reset"}]]}}
+    cautioned = next(each for each in groups(results.assign_attrs(sweep=json.dumps(sweep))) if each.caution)
+    assert cautioned.verdicts[0][1].detected

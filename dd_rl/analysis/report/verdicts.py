@@ -1,9 +1,11 @@
 """The curves that a report tests for double descent."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import xarray
 
@@ -16,6 +18,7 @@ from dd_rl.analysis.wording import axis_label, counted, describe_labels, quantit
 
 MOST_CURVES = 100  # in each group
 MANY_RUNS = 10_000  # past which a report tests and resamples more coarsely, to stay quick
+_RESETS = "But this sweep resets networks, and the test counts the setback from a reset like any other."
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Group:
     note: str
     verdicts: list[tuple[str, Verdict]]  # with their cells' labels
     left_out: int
+    caution: str = ""  # shown even while the verdicts are folded away
 
     @property
     def tally(self) -> str:
@@ -34,11 +38,10 @@ class Group:
             return f"{self.verdicts[0][1].headline}."
         double, peaks = sum(each.detected for each in tested), sum(bool(each.peaks) for each in tested)
         curves = counted(len(tested), "curve")
-        text = (
-            f"Double descent in {double} of {curves}." if double else f"No double descent found in {curves}."
-        )
+        sentences = [f"Double descent in {double} of {curves}."] if double else []
         if peaks > double:
-            text += f" A peak with no first descent found in {peaks - double}."
+            sentences.append(f"A peak with no first descent in {peaks - double} of {curves}.")
+        text = " ".join(sentences) or f"No double descent found in {curves}."
         if untested := len(self.verdicts) - len(tested) + self.left_out:
             text += f" Not tested: {untested:,} more."
         return text
@@ -51,7 +54,15 @@ def groups(results: xarray.Dataset) -> Iterator[Group]:
         when = "as last measured" if ending_of(results, series) != series else "over its last tenth"
         yield _group(ended, series, along, f"Each run counts {when}. {progress}")
     for series in headline_series(results):
-        yield _group(results, series, str(results[series].dims[-1]), "")
+        group = _group(results, series, str(results[series].dims[-1]), "")
+        found = any(verdict.peaks for _, verdict in group.verdicts)
+        yield replace(group, caution=_RESETS) if found and _has_resets(results) else group
+
+
+def _has_resets(results: xarray.Dataset) -> bool:
+    names: list[Any] = []
+    json.loads(results.attrs.get("sweep", "{}"), object_hook=lambda table: names.append(table.get("name")))
+    return "reset" in names or "handover" in names
 
 
 def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group:
