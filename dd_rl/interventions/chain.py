@@ -20,9 +20,7 @@ from dd_rl.networks.shapes import Part
 from dd_rl.settings import Count, Flag, NonNegative, mistake, unset_by
 
 _FEWEST_ROWS = 32
-_BETA = {"critic": 0.01, "actor": 0.1}
-# An actor that climbs a critic has that critic's value as its loss, which is far larger than its changes.
-_CLIMBING_BETA = 5e-5
+_ROLES = ("actor", "critic")
 _TINY_PENALTY = 1e-8
 
 
@@ -59,7 +57,7 @@ class Chain(Intervention):
 
     def first_memory(self) -> Any:
         """The updates so far, and for each role the running means of |loss| and of the penalty."""
-        return jnp.int32(0), {role: jnp.zeros(2) for role in _BETA}
+        return jnp.int32(0), {role: jnp.zeros(2) for role in _ROLES}
 
     def reference_rows(self, experience: Experience) -> int:
         return self.batch_size or max(experience.batch_rows, _FEWEST_ROWS)
@@ -81,8 +79,17 @@ class Chain(Intervention):
     def _coefficient(self, update: Update, role: str, loss: Any, mean_loss: Any, mean_churn: Any) -> Any:
         if self.coefficient is not None:
             return self.coefficient * (loss if self.relative else 1)
-        usual = _CLIMBING_BETA if role == "actor" and action_critics(update.heads) else _BETA[role]
-        return (usual if self.beta is None else self.beta) * mean_loss / (mean_churn + _TINY_PENALTY)
+        beta = _usual_beta(update, role) if self.beta is None else self.beta
+        return beta * mean_loss / (mean_churn + _TINY_PENALTY)
+
+
+def _usual_beta(update: Update, role: str) -> float:
+    """It depends on the kind of loss. Too much freezes a network, since less churn raises the coefficient."""
+    if action_critics(update.heads):  # the actor's loss is a whole value, far larger than its changes
+        return 5e-5 if role == "actor" else 1e-3
+    if role == "critic":
+        return 0.01
+    return 1e-3 if update.agent.ratio_limit() is None else 0.1
 
 
 def _churn(update: Update) -> dict[str, Any]:

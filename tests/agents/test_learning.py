@@ -15,6 +15,11 @@ def test_every_agent_learns_frozen_lake_with_its_defaults(train):
     assert (results.final_exact_return.median("seed") > 0.55).all()
 
 
+def test_chain_s_default_does_not_freeze_a2c(train):
+    results = train(agent=dd_rl.A2C(), interventions="chain", network={"hidden": [64]}, seeds=6, steps=60_000)
+    assert results.final_exact_return.median() > 0.55
+
+
 def test_every_tabular_agent_learns_frozen_lake(train):
     results = train(agent=[{"name": name} for name in TABULAR], seeds=20, steps=300_000)
     assert (results.final_exact_return.median("seed") > 0.55).all()
