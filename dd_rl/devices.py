@@ -1,6 +1,8 @@
-"""Set-up that JAX accepts only before its back end starts."""
+"""Using the machine's devices. JAX accepts some of the set-up only before its back end starts."""
 
 import os
+from collections.abc import Callable
+from typing import Any
 
 import psutil
 
@@ -24,6 +26,18 @@ def use_all_cores() -> None:
     # XLA takes this one from the environment only, not as an option of one compilation.
     if "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options={_LOOP_THRESHOLD}={2**40}".strip()
+
+
+def unbatched_on_cpu(decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A LAPACK routine that takes one matrix at a time under `vmap`.
+
+    Given a batch, jaxlib waits for helpers from the thread pool, and deadlocks if each of its threads is a
+    device doing the same.
+    """
+    if jax.default_backend() != "cpu":
+        return decompose
+    # Through a lambda, or the routine's default arguments would be traced too.
+    return jax.custom_batching.sequential_vmap(lambda matrix: decompose(matrix))
 
 
 def free_memory() -> int:

@@ -1,5 +1,7 @@
 """Sharpness, dormancy, rank and norms, against dense and hand-made answers."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -96,6 +98,15 @@ def test_the_top_eigenvalue_is_the_greatest_and_not_the_largest_in_size():
 def test_effective_rank_counts_equal_directions():
     assert effective_rank(jnp.diag(jnp.array([3.0, 3, 3, 0]))) == pytest.approx(3)
     assert effective_rank(jnp.zeros((4, 4))) == 0
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU's calls")
+def test_lapack_never_gets_a_batch_which_could_deadlock_the_devices():
+    def both(matrix):
+        return effective_rank(matrix), top_eigenvalue(lambda vector: matrix @ vector, matrix[0], 5)
+
+    program = jax.jit(jax.vmap(both)).lower(jnp.ones((3, 5, 5))).as_text()
+    assert re.findall(r"custom_call @lapack.*\(tensor<(\w+)>\) ->", program) == ["5x5xf32"] * 2
 
 
 def test_a_probe_keeps_its_own_schedule_and_measures_the_end(train):
