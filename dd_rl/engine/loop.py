@@ -63,13 +63,13 @@ def advance(
     """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent."""
     stride, events = run.experience.stride, [each.period() for each in run.setup.interventions]
     periods = [schedule.probe_every, *filter(None, [run.copy_period, *events])]
-    shortest = divide_up(min(*periods, schedule.capacity), stride)
+    lags = run.setup.lags if run.experience.updates == 1 else ()
+    # Each lag ends a short segment, which wastes most of a block of words.
+    shortest = divide_up(min(*periods, schedule.capacity), stride * (3 if lags else 1))
     longest = max(
         1, min(_SEGMENT_WORDS, schedule.tile_words // lanes.count) // sum(words_needed(run).values())
     )
     block = divide_up(shortest, divide_up(shortest, longest))
-
-    lags = run.setup.lags if run.experience.updates == 1 else ()
 
     progress = state.actor.progress
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride

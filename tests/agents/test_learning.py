@@ -16,7 +16,9 @@ def test_every_agent_learns_frozen_lake_with_its_defaults(train):
 
 
 def test_chain_s_default_does_not_freeze_a2c(train):
-    results = train(agent=dd_rl.A2C(), interventions="chain", network={"hidden": [64]}, seeds=6, steps=100_000)
+    results = train(
+        agent=dd_rl.A2C(), interventions="chain", network={"hidden": [64]}, seeds=6, steps=100_000
+    )
     assert results.final_exact_return.median() > 0.55
 
 
