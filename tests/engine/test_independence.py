@@ -94,11 +94,12 @@ def test_padding_is_exact_with_convolutions_layer_norm_and_other_activations(tra
         "interventions": [{"name": "reset", "every": 40, "layers": 3, "shrink": 0.5}],
         "probes": [] if activation == "gelu" else ["dormancy", "rank"],
     }
-    grid = {"network.channels": [[3, 4], [5, 2]], "network.hidden": [[6], [4, 9]]}
+    # A layer norm over only two channels would magnify rounding a thousandfold.
+    grid = {"network.channels": [[3, 6], [5, 4]], "network.hidden": [[6], [4, 9]]}
     padded = train("padded", network=network, grid=grid, **settings)
-    alone = train(network={**network, "channels": [5, 2], "hidden": [6]}, **settings)
-    assert_close(padded.sel(channels="5x2", hidden="6", drop=True), alone)
-    assert_same_params(policy_of(padded, channels="5x2", hidden="6").params, policy_of(alone).params)
+    alone = train(network={**network, "channels": [5, 4], "hidden": [6]}, **settings)
+    assert_close(padded.sel(channels="5x4", hidden="6", drop=True), alone)
+    assert_same_params(policy_of(padded, channels="5x4", hidden="6").params, policy_of(alone).params)
 
 
 def test_seeds_differ_in_weights_actions_and_environment_noise(train):
