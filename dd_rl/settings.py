@@ -160,6 +160,9 @@ class Named(Settings):
         cls = type(self)
         return cls.__name__ if cls.__module__.startswith("dd_rl.") else f"{cls.__module__}:{cls.__qualname__}"
 
+    def _name_among(self, built_in: Mapping[str, type]) -> str | None:
+        return next((name for name, cls in built_in.items() if cls is type(self)), None)
+
     def title(self) -> str:
         return self.label or self.kind().rpartition(":")[2]
 

@@ -53,7 +53,7 @@ class Agent(Named):
     def kind(self) -> str:
         from dd_rl.agents import BUILT_IN
 
-        return next((name for name, cls in BUILT_IN.items() if cls is type(self)), super().kind())
+        return self._name_among(BUILT_IN) or super().kind()
 
     @classmethod
     def can_act(cls, spaces: Spaces) -> bool:

@@ -14,7 +14,7 @@ from dd_rl.deferred import jax, jnp
 from dd_rl.devices import use_all_cores
 from dd_rl.envs.base import Environment, Outcome, to_bounds
 from dd_rl.envs.plain_state import from_plain, to_plain
-from dd_rl.settings import Count, mistake, one_of
+from dd_rl.settings import Count, divide_up, mistake, one_of
 from dd_rl.spaces import Box, Spaces
 
 _DOMAINS = {
@@ -68,7 +68,7 @@ class DMControl(Environment):
         return Spaces(Box(like.obs.shape), Box((task.action_size,)))
 
     def time_limit(self) -> int:
-        return -(-self.max_steps_in_episode // self.action_repeat)
+        return divide_up(self.max_steps_in_episode, self.action_repeat)
 
     def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
         task, like = _load(self.name)

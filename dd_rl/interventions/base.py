@@ -56,7 +56,7 @@ class Intervention(Named):
     def kind(self) -> str:
         from dd_rl.interventions import BUILT_IN
 
-        return next((name for name, cls in BUILT_IN.items() if cls is type(self)), super().kind())
+        return self._name_among(BUILT_IN) or super().kind()
 
     def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
         """Raise an `InputError` that starts with a key, if the settings do not suit this agent."""

@@ -40,7 +40,7 @@ class Probe(Named):
     def kind(self) -> str:
         from dd_rl.probes import BUILT_IN
 
-        return next((name for name, cls in BUILT_IN.items() if cls is type(self)), super().kind())
+        return self._name_among(BUILT_IN) or super().kind()
 
     @abstractmethod
     def measure(self, run: Snapshot) -> Mapping[str, jax.Array]:
