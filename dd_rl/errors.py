@@ -8,6 +8,11 @@ class InputError(ValueError):
     """Bad input. The command line prints the message alone, and exits with status 2."""
 
 
+def shown(key: object) -> object:
+    """A key for the start of a message, where an empty one would not be seen."""
+    return '""' if key == "" else key
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Name the choice nearest to `word`, or all of them where none is near."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from dd_rl.errors import InputError, suggestion
+from dd_rl.errors import InputError, shown, suggestion
 
 MAX_STEPS = 2_000_000_000  # the clock is a 32-bit integer
 
@@ -63,7 +63,7 @@ def spelled(word: Any, known: Iterable[str]) -> str | None:
 
 def mistake(key: str, message: str) -> PydanticCustomError:
     """An error for a validator to raise about one key of its table."""
-    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
+    return PydanticCustomError("mistake", "{message}", {"key": shown(key), "message": message})
 
 
 def one_of(*names: str) -> BeforeValidator:
@@ -99,9 +99,14 @@ def explain(error: ValidationError, where: str = "") -> InputError:
         message = "is missing; add it"
     elif first["type"] == "model_type":
         message = f"should be a table, not {first['input']!r:.60}"
+    elif first["type"] == "too_long":
+        message = f"may have at most {first['ctx']['max_length']:,} entries"
+    elif first["type"] in ("int_type", "float_type") and isinstance(first["input"], str):
+        kind = "integer, such as 100 or 1e5" if first["type"] == "int_type" else "number, such as 0.5 or 3e-4"
+        message = f"should be a valid {kind}, not the text {first['input']!r:.60}"
     elif first["type"] not in ("mistake", "value_error"):
         message = f"{message.removeprefix('Input ').replace('tuple', 'list')}, not {first['input']!r:.60}"
-    return InputError(f"{key.lstrip('.')}: {message}" if key else message)
+    return InputError(f"{key.removeprefix('.')}: {message}" if key else message)
 
 
 class Settings(BaseModel):

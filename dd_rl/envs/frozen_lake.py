@@ -22,7 +22,9 @@ def _checked_map(value: Any) -> str | tuple[str, ...]:
     if isinstance(value, str) and (name := value.lower().replace("×", "x").replace(" ", "")) in MAPS:
         return name
     if isinstance(value, str) and set(value.upper()) <= set("SFHG \t\r\n"):
-        value = value.split()
+        # Spaces part the rows of a map on one line. On several lines, they would make each tile a row.
+        lines = [line for line in value.splitlines() if line.strip()]
+        value = lines if len(lines) > 1 else value.split()
     if not isinstance(value, list | tuple) or not value or not all(isinstance(row, str) for row in value):
         raise ValueError(f'should be "4x4", "8x8" or rows such as ["SF", "HG"], not {value!r:.60}')
     rows = tuple(row.strip().upper() for row in value)

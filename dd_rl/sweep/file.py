@@ -1,5 +1,7 @@
 """Reading a sweep file, and applying `--set` to it."""
 
+import re
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
-from dd_rl.errors import InputError
+from dd_rl.errors import InputError, shown
 from dd_rl.settings import explain, spelled, squash
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES, has_setting
 from dd_rl.sweep.tables import assigned, dotted, without_detour
@@ -16,19 +18,57 @@ from dd_rl.sweep.tables import assigned, dotted, without_detour
 _BUDGETS = ("episodes", "steps", "updates")
 _LISTS = {"interventions": INTERVENTIONS, "probes": PROBES}
 _PASTED = {"\xa0": "non-breaking spaces", "“": "curly quotes"}  # which look right, and are not
+MAX_BYTES, MAX_NESTING = 64 << 20, 32
+_TOO_DEEP = f"nests lists, tables or dotted keys past the limit of {MAX_NESTING} levels"
+_TOO_LONG = "holds a number with too many digits"
 
 
 def read(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"is past the limit of {MAX_BYTES >> 20} MiB; is it a sweep file?")
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        table = _loads(text)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
+        place = re.search(r"\(at line (\d+)", str(error))
+        lines = text.split("\n")
+        line = f" in {lines[int(place[1]) - 1].strip()!r:.80}" if place else ""
         hints = [f"; replace its {name} with plain ones" for mark, name in _PASTED.items() if mark in text]
-        raise InputError(f"is not valid TOML: {error}{''.join(hints)}") from None
+        raise InputError(f"is not valid TOML: {error}{line}{''.join(hints)}") from None
+    _check_bounds(table)
+    return table
+
+
+def _loads(text: str) -> dict[str, Any]:
+    """The parser lets two of Python's own limits through as other errors."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except ValueError:
+        raise InputError(_TOO_LONG) from None
+
+
+def _check_bounds(value: Any, key: str = "", depth: int = 0) -> None:
+    """Refuse what is too deep to walk, or too long to print."""
+    if depth > MAX_NESTING:
+        raise InputError(f"{key:.60}: {_TOO_DEEP}")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise InputError(f"{key}: {_TOO_LONG}")
+    if isinstance(value, Mapping):
+        for inner, each in value.items():
+            _check_bounds(
+                each, f"{key}.{inner}" if key else str(shown(inner)), depth + 1 + str(inner).count(".")
+            )
+    elif isinstance(value, list):
+        for each in value:
+            _check_bounds(each, key, depth + 1)
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -37,7 +77,9 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not (key and equals and value):
         raise InputError(f"--set {text}: should be KEY=VALUE, such as seeds=4")
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return key, _loads(f"value = {value}")["value"]
+    except InputError as error:
+        raise InputError(f"--set {key}: {error}") from None
     except tomllib.TOMLDecodeError:
         if value[0] in "[{\"'":
             raise InputError(f"--set {text}: {value} is not a valid TOML value") from None
@@ -53,6 +95,7 @@ def _flat(table: Any) -> dict[str, Any]:
 
 def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The table with each override in force, whichever part of the file would have set its key."""
+    _check_bounds(overrides)
     if any(squash(key) in _BUDGETS for key in overrides):
         table = {key: value for key, value in table.items() if squash(key) not in _BUDGETS}
     grid_key = spelled("grid", table) or "grid"

@@ -1,7 +1,8 @@
 """The labels that results carry along each axis."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dd_rl.errors import InputError
@@ -19,25 +20,26 @@ def value_label(name: str, value: Any) -> Any:
 
 def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
     """`none`, `reset`, `reset+chain`; and where those would clash, `reset(layers=2)`."""
-    titles = [[each.title() for each in members] for members in lists]
+    titles = [tuple(each.title() for each in members) for members in lists]
     settings = [[each.resolved() for each in members] for members in lists]
+    # Among the lists with the same titles: the place and key of each setting on which they disagree.
+    firsts: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    differing: dict[tuple[str, ...], set[tuple[int, str]]] = defaultdict(set)
+    for names, tables in zip(titles, settings, strict=True):
+        for place, (own, first) in enumerate(zip(tables, firsts.setdefault(names, tables), strict=True)):
+            differing[names] |= {(place, key) for key in own | first if own.get(key) != first.get(key)}
 
-    def label(index: int, place: int) -> str:
-        own, title = settings[index][place], titles[index][place]
-        rivals = [
-            theirs[place] for names, theirs in zip(titles, settings, strict=True) if names == titles[index]
-        ]
-        differing = [
-            f"{key}={json.dumps(value) if isinstance(value, bool) else value_label(key, value)}"
-            for key, value in own.items()
-            if value is not None and any(rival.get(key) != value for rival in rivals)
-        ]
-        return f"{title}({', '.join(differing)})" if differing else title
+    def label(names: tuple[str, ...], tables: list[dict[str, Any]]) -> Iterator[str]:
+        shown = differing[names]
+        for place, (title, own) in enumerate(zip(names, tables, strict=True)):
+            details = [
+                f"{key}={json.dumps(value) if isinstance(value, bool) else value_label(key, value)}"
+                for key, value in own.items()
+                if value is not None and (place, key) in shown
+            ]
+            yield f"{title}({', '.join(details)})" if details else title
 
-    return [
-        "+".join(label(index, place) for place in range(len(members))) or "none"
-        for index, members in enumerate(lists)
-    ]
+    return ["+".join(label(*each)) or "none" for each in zip(titles, settings, strict=True)]
 
 
 def distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:

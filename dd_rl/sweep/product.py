@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -11,25 +12,26 @@ from pydantic import ValidationError
 from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
-from dd_rl.errors import InputError, suggestion
+from dd_rl.errors import InputError, shown, suggestion
 from dd_rl.experience import Data
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
-from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
+from dd_rl.settings import MAX_STEPS, Named, explain, mistake, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.labels import distinct, intervention_labels, value_label
 from dd_rl.sweep.lists import INTERVENTIONS, has_setting
 from dd_rl.sweep.setup import Setup
-from dd_rl.sweep.tables import assigned, without_detour
+from dd_rl.sweep.tables import assigned, dotted, without_detour
 
 if TYPE_CHECKING:
     from dd_rl.sweep.schema import Sweep
 
 MAX_ROWS = 10_000_000  # collected, or learned from, in one iteration
+_VARIANT_AXIS = 2  # after the agents and environments, and before the grid
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "agent": agent_from,
     "env": env_from,
@@ -41,8 +43,28 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 _TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
 
 
-def checked_key(key: str) -> str:
-    """A dotted key for a grid or a variant, in its usual spelling."""
+def checked_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a grid or a variant, by their dotted keys in the usual spelling."""
+    result: dict[str, Any] = {}
+    for key, value in dotted(table).items():
+        usual = _checked_key(key)
+        if overlaps(usual, result):
+            raise mistake(key, "is set twice; keep one")
+        result[usual] = value
+    return result
+
+
+def overlaps(key: str, others: Iterable[str]) -> bool:
+    """Whether one of the others is the same setting, a part of it, or holds it."""
+    own = squash(key).split(".")
+    # The only key without a dot is `interventions`, and settings within that list go along with it.
+    return any(
+        own == other or ((size := min(len(own), len(other))) > 1 and own[:size] == other[:size])
+        for other in (squash(each).split(".") for each in others)
+    )
+
+
+def _checked_key(key: str) -> str:
     first, _, rest = without_detour(key).partition(".")
     table = spelled(first, [*_BUILDERS, "interventions"])
     if table == "interventions" and not rest:
@@ -56,7 +78,7 @@ def checked_key(key: str) -> str:
         hint = hint or suggestion(
             key, [*(f"{table}.{rest or 'KEY'}" for table in _BUILDERS), "interventions"]
         )
-        raise InputError(f"{key}: is not the dotted key of a setting that can vary; {hint}")
+        raise InputError(f"{shown(key)}: is not the dotted key of a setting that can vary; {hint}")
     if table == "interventions" and squash(rest) in ("name", "label"):
         raise InputError(
             f'{key}: cannot vary here; write lists, such as interventions = [{{name = "chain"}}]'
@@ -69,48 +91,55 @@ def checked_key(key: str) -> str:
 def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
     """The axes' labels, with `seed` last, and a setup for each cell of the others in row-major order."""
     variants = [variant.changes() for variant in sweep.variant] or [{}]
-    points = [
-        dict(zip(sweep.grid, values, strict=True)) for values in itertools.product(*sweep.grid.values())
-    ]
+    choices: list[Sequence[Any]] = [sweep.agents, sweep.envs, variants, *sweep.grid.values()]
+    ranges = [range(len(each)) for each in choices]
     built: dict[str, Any] = {}
-    setups = [
-        _setup(sweep, agent, env, {**variant, **point}, built)
-        for agent, env, variant, point in itertools.product(sweep.agents, sweep.envs, variants, points)
-    ]
-    for key in {key for variant in variants for key in variant if key.startswith("interventions.")}:
-        _having(key, setups)
+
+    @cache
+    def cell(indices: tuple[int, ...]) -> Setup:
+        agent, env, variant, *point = (each[index] for each, index in zip(choices, indices, strict=True))
+        return _setup(sweep, agent, env, {**variant, **dict(zip(sweep.grid, point, strict=True))}, built)
+
+    def cells_at(axis: int, index: int) -> Iterator[Setup]:
+        return map(cell, itertools.product(*ranges[:axis], [index], *ranges[axis + 1 :]))
+
+    for agent in sweep.agents:  # `resolved` holds an agent's own list even where an axis replaces it
+        interventions_of(sweep, agent)
+    # One cell for each value comes first, so that a mistake does not wait for the whole product.
+    firsts = [[next(cells_at(axis, index)) for index in indices] for axis, indices in enumerate(ranges)]
     axes: dict[str, list[Any]] = {"agent": _titles("agent", sweep.agents)}
     if not isinstance(sweep.env, Environment):
         axes["env"] = _titles("env", sweep.envs)
     if sweep.variant:
         axes["variant"] = distinct("variant.label", [variant.label for variant in sweep.variant])
     endings = [squash(key.rpartition(".")[2]) for key in sweep.grid]
-    spacing, taken = len(points), _TAKEN | ({"lag"} if setups[0].lags else set())
-    for key, values in sweep.grid.items():
-        spacing //= len(values)
+    taken = _TAKEN | ({"lag"} if firsts[0][0].lags else set())
+    for axis, (key, values) in enumerate(sweep.grid.items(), _VARIANT_AXIS + 1):
         table, _, name = key.partition(".")
-        parts = [getattr(setups[index * spacing], table) for index in range(len(values))]
+        parts = [getattr(setup, table) for setup in firsts[axis]]
         if not name:
             axes[table] = distinct(f"grid.{key}", intervention_labels(parts))
             continue
         if table == "interventions":
-            parts = [
-                _having(
-                    key, (each for cell, each in enumerate(setups) if cell // spacing % len(values) == index)
-                )
-                for index in range(len(values))
-            ]
+            parts = [_having(key, cells_at(axis, index)) for index in ranges[axis]]
         tables = [part.resolved() for part in parts]
         name = spelled(name, tables[0]) or name
         # A default that has a name, such as "all", resolves to None.
         labels = [
-            value_label(name, typed if each[name] is None else each[name])
+            value_label(name, typed if each.get(name) is None else each[name])
             for each, typed in zip(tables, values, strict=True)
         ]
         if len({type(label) for label in labels}) > 1:
             labels = [str(label) for label in labels]
         clashes = name in taken or endings.count(squash(name)) > 1
         axes[f"{table}.{name}" if clashes else name] = distinct(f"grid.{key}", labels)
+    setups = list(map(cell, itertools.product(*ranges)))
+    # A variant may have no intervention to take one of its settings. Another's then checks the value.
+    taker = cache(lambda key: _having(key, setups))
+    for index, variant in enumerate(variants):
+        for key in (key for key in variant if key.startswith("interventions.")):
+            if not any(_with_setting(key, cells_at(_VARIANT_AXIS, index))):
+                _changed([taker(key)], {key: variant[key]})
     return {**axes, "seed": list(sweep.seeds)}, setups
 
 
@@ -128,14 +157,7 @@ def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}
     own = changes.get("interventions", agent.interventions)
     if own is None:
         own = sweep.interventions if agent.is_neural else ()
-    try:
-        chosen = INTERVENTIONS.built(own)
-        for key, value in changes.items():
-            table, _, name = key.partition(".")
-            if table == "interventions" and name:
-                chosen = INTERVENTIONS.with_setting(chosen, name, value)
-    except ValidationError as error:
-        raise explain(error, "interventions") from None
+    chosen = _changed(own, changes)
     if chosen and not agent.is_neural:
         raise InputError(
             f"interventions: {agent.kind()} is tabular, and takes none; give it a sweep of its own"
@@ -143,11 +165,28 @@ def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}
     return chosen
 
 
+def _changed(entries: Any, changes: Mapping[str, Any]) -> tuple[Intervention, ...]:
+    """The list of interventions, with each `interventions.NAME` among the changes set."""
+    try:
+        chosen = INTERVENTIONS.built(entries)
+        for key, value in changes.items():
+            table, _, name = key.partition(".")
+            if table == "interventions" and name:
+                chosen = INTERVENTIONS.with_setting(chosen, name, value)
+    except ValidationError as error:
+        raise explain(error, "interventions") from None
+    return chosen
+
+
+def _with_setting(key: str, setups: Iterable[Setup]) -> Iterator[Intervention]:
+    """The interventions that have the setting `interventions.NAME`."""
+    name = key.partition(".")[2]
+    return (each for setup in setups for each in setup.interventions if has_setting(each, name))
+
+
 def _having(key: str, setups: Iterable[Setup]) -> Intervention:
-    """The first intervention with the setting `interventions.NAME`."""
-    for each in (each for setup in setups for each in setup.interventions):
-        if has_setting(each, key.partition(".")[2]):
-            return each
+    for each in _with_setting(key, setups):
+        return each
     raise InputError(f"{key}: none of the interventions has this setting")
 
 

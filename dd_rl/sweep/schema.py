@@ -45,9 +45,8 @@ from dd_rl.settings import (
 from dd_rl.sweep import file
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES
-from dd_rl.sweep.product import checked_key, expand, interventions_of, merged_table
+from dd_rl.sweep.product import checked_keys, expand, interventions_of, merged_table, overlaps
 from dd_rl.sweep.setup import Setup
-from dd_rl.sweep.tables import dotted
 
 MAX_RUNS, MAX_SETUPS = 1_000_000, 50_000
 _SEED_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, whole_number(1, MAX_RUNS), Whole])
@@ -82,16 +81,27 @@ def _one_or_more(build: Callable[[Any], Any]) -> PlainValidator:
     return PlainValidator(check)
 
 
+def _check_size(lengths: Mapping[str, int], limit: int, what: str) -> None:
+    """Refuse a product of axes that is past the limit, in the name of the longest."""
+    if math.prod(lengths.values()) > limit:
+        factors = " × ".join(f"{length:,}" for length in lengths.values() if length > 1)
+        message = f"{factors} {what} is past the limit of {limit:,}; split the sweep"
+        raise mistake(max(lengths, key=lambda key: lengths[key]), message)
+
+
+def _variants(value: Any) -> Any:
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
 def _grid(table: Any) -> dict[str, list[Any]]:
     if not isinstance(table, Mapping):
         raise ValueError(f"should be a table of lists, not {table!r:.60}")
     grid: dict[str, list[Any]] = {}
-    for key, values in dotted(table).items():
+    for key, values in checked_keys(table).items():
         if not isinstance(values, _LISTS) or len(values) == 0:
             raise mistake(key, f"should be a list of at least one value, not {values!r:.60}")
-        if spelled(checked_key(key), grid):
-            raise mistake(key, "is set twice; keep one")
-        grid[checked_key(key)] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        _check_size({key: len(values)}, MAX_SETUPS, "settings")  # before a range is written out
+        grid[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)
     if "interventions" in grid:
         grid["interventions"] = [_list_of_interventions(each) for each in grid["interventions"]]
     return grid
@@ -112,8 +122,15 @@ class Variant(Settings):
 
     label: Label
 
+    @model_validator(mode="before")
+    @classmethod
+    def _any_spelling_of_label(cls, table: Any) -> Any:
+        if isinstance(table, Mapping) and (typed := spelled("label", table)):
+            return {"label" if key == typed else key: value for key, value in table.items()}
+        return table
+
     def changes(self) -> dict[str, Any]:
-        changes = {checked_key(key): value for key, value in dotted(self.model_extra or {}).items()}
+        changes = checked_keys(self.model_extra or {})
         if "interventions" in changes:
             changes["interventions"] = _list_of_interventions(changes["interventions"])
         return changes
@@ -140,10 +157,7 @@ class Sweep(Settings):
     precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
     network: Network = Network()
     optimizer: Optimizer = Optimizer()
-    variant: Annotated[
-        Sequence[Variant],
-        BeforeValidator(lambda value: [value] if isinstance(value, Mapping | Variant) else value),
-    ] = ()
+    variant: Annotated[Sequence[Variant], BeforeValidator(_variants)] = ()
     grid: Annotated[Mapping[str, Sequence[Any]], PlainValidator(_grid)] = Field(default_factory=dict)
 
     _axes: dict[str, list[Any]] = PrivateAttr()
@@ -173,16 +187,13 @@ class Sweep(Settings):
     def _expand(self) -> Sweep:
         if [self.episodes, self.steps, self.updates].count(None) != 2:
             raise ValueError("set exactly one of `episodes`, `steps` and `updates`: the length of each run")
+        lengths = {"agent": len(self.agents), "env": len(self.envs), "variant": max(1, len(self.variant))}
+        lengths |= {f"grid.{key}": len(values) for key, values in self.grid.items()}
+        _check_size(lengths, MAX_SETUPS, "settings")
+        _check_size({**lengths, "seeds": len(self.seeds)}, MAX_RUNS, "runs")
         for variant in self.variant:
-            if shared := [key for key in variant.changes() if spelled(key, self.grid)]:
+            if shared := [key for key in variant.changes() if overlaps(key, self.grid)]:
                 raise mistake(shared[0], f"is set by both [grid] and the variant {variant.label!r}; keep one")
-        cells = len(self.agents) * len(self.envs) * max(1, len(self.variant))
-        cells *= math.prod(len(values) for values in self.grid.values())
-        if cells > MAX_SETUPS or cells * len(self.seeds) > MAX_RUNS:
-            raise ValueError(
-                f"{cells:,} settings × {len(self.seeds):,} seeds is past the limit of "
-                f"{MAX_SETUPS:,} settings and {MAX_RUNS:,} runs; split the sweep"
-            )
         if len({tuple(probe.update_lags()) for probe in self.probes} - {()}) > 1:
             raise mistake("probes", "results have one `lag` dimension; give these probes the same lags")
         kinds = Counter(probe.kind() for probe in self.probes)

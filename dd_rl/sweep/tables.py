@@ -5,6 +5,8 @@ from typing import Any
 
 from dd_rl.settings import Named, Settings, mistake, spelled, squash
 
+MAX_KEYS = 200  # each is compared with the others' spellings
+
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
@@ -16,6 +18,8 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         for path, leaf in leaves.items():
             if spelled(path, result):
                 raise mistake(path, "is set twice; keep one")
+            if len(result) == MAX_KEYS:
+                raise mistake(path, f"is past the limit of {MAX_KEYS} keys in a table")
             result[path] = leaf
     return result
 

@@ -102,6 +102,10 @@ def test_a_variant_given_as_an_object_keeps_its_kind():
         Sweep(**settings, variant=[Variant(label="a", agent=A2C())])
 
 
+def test_a_variants_label_may_be_spelled_like_any_key(read):
+    assert read(BASE + '[[Variant]]\nLabel = "wide"').axes["variant"] == ["wide"]
+
+
 def test_overrides(read):
     text = (
         BASE.replace("[agent]", '[[agent]]\nname = "a2c"\n[[agent]]') + "[grid]\nnetwork.hidden = [[1], [2]]"
@@ -168,6 +172,23 @@ def test_overrides(read):
         ("episodes = 3\n" + BASE, [], "exactly one of"),
         ("steps =\xa03", [], "not valid TOML.*non-breaking spaces"),
         ("steps = = 3", [], "not valid TOML.*line 1"),
+        (BASE + "gamma = .9\n", [], "not valid TOML.*line 6.* in 'gamma = .9'"),
+        (BASE, ["agent.gamma=.9"], "agent.gamma: .*such as 0.5 or 3e-4, not the text '.9'"),
+        (BASE, ['env.map="""S F\nH G"""'], "env.map: row 1 holds ' '"),
+        (BASE, ["variant=wide"], r"variant\[1\]: should be a table"),
+        ('"" = 1\n' + BASE, [], '"": Sweep has no such key'),
+        (
+            BASE + '[[variant]]\nlabel = "a"\nnetwork.hidden = [1]\nagent.network.hidden = [2]',
+            [],
+            "set twice",
+        ),
+        (BASE + '[[variant]]\nlabel = "a"\nenv.map.x = nan\n[grid]\nenv.map = ["4x4"]', [], "both"),
+        (BASE + 'interventions = ["rest"]\n[grid]\ninterventions = [[]]', [], "did you mean 'reset'"),
+        (
+            BASE,
+            ['variant=[{label="a", interventions=["reset"]}, {label="b", interventions.every=nan}]'],
+            r"interventions\[1\].every: should be",
+        ),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(read, text, overrides, message):
