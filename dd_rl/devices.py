@@ -8,7 +8,12 @@ import psutil
 
 from dd_rl.deferred import jax
 
-_LOOP_THRESHOLD = "xla_cpu_small_while_loop_byte_threshold"
+_OWN_PRODUCTS = "xla_force_enable_experimental_llvm_ir_gemm"
+_EXTRA_OPTIONS = (
+    f"xla_cpu_small_while_loop_byte_threshold={2**40}",
+    f"{_OWN_PRODUCTS}=true",  # for any size; the alternative within a single kernel is 30 times slower
+    "xla_llvm_ir_gemm_tile_size=8:2:1*vectwidth",  # keep the 1: wider tiles can corrupt the heap
+)
 
 
 def use_all_cores() -> None:
@@ -23,9 +28,27 @@ def use_all_cores() -> None:
             jax.config.update("jax_num_cpu_devices", cores)
         except RuntimeError:
             return
-    # XLA takes this one from the environment only, not as an option of one compilation.
+    # XLA takes these from the environment only, not as an option of one compilation.
     if "xla_backend_extra_options" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options={_LOOP_THRESHOLD}={2**40}".strip()
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options={','.join(_EXTRA_OPTIONS)}".strip()
+
+
+def cpu_compiler_options(devices: int, uses_library: bool) -> dict[str, Any]:
+    """For a program on `devices` cores, whose matrix products are a library's calls or XLA's own code.
+
+    A library call stops a loop from becoming one kernel, so it pays only for large products.
+    """
+    # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
+    uses_library |= _OWN_PRODUCTS not in os.environ.get("XLA_FLAGS", "")
+    options: dict[str, Any] = {
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if uses_library else "",
+        "xla_cpu_prefer_vector_width": 512,
+    }
+    if uses_library and devices == 1:  # the other cores are free to help
+        return options
+    # XLA's own products need one thread, and factors that are not transposed.
+    passes = "cpu-parallel-task-assigner" + ("" if uses_library else ",transpose-folding,reshape-mover")
+    return options | {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": passes}
 
 
 def unbatched_on_cpu(decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:

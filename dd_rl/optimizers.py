@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Annotated, Any
 
-from dd_rl.deferred import optax
+from dd_rl.deferred import jax, jnp, optax
 from dd_rl.settings import NonNegative, Positive, Settings, one_of
 
 
@@ -28,13 +28,30 @@ class Optimizer(Settings):
         """`adamw` decays the weights directly; the rest add the decay to the gradient."""
         if self.name == "adamw":
             decay = 0.01 if self.weight_decay is None else self.weight_decay
-            return [optax.adamw(learning_rate, eps=self.eps, weight_decay=decay)]
+            return [_adam(learning_rate, self.eps, optax.add_decayed_weights(decay))]
         steps = [] if self.weight_decay is None else [optax.add_decayed_weights(self.weight_decay)]
         if self.name == "adam":
-            return [*steps, optax.adam(learning_rate, eps=self.eps)]
+            return [*steps, _adam(learning_rate, self.eps)]
         if self.name == "rmsprop":
             return [*steps, optax.rmsprop(learning_rate, eps=self.eps)]
         return [*steps, optax.sgd(learning_rate)]
+
+
+def _adam(learning_rate: Any, eps: Any, *then: optax.GradientTransformation) -> optax.GradientTransformation:
+    """optax's, with its state, but dividing each weight's step once: division bounds the pass on a CPU."""
+    decay, square_decay = 0.9, 0.999
+
+    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        count = optax.safe_increment(state.count)
+        mean = optax.tree.update_moment(gradient, state.mu, decay, 1)
+        square = optax.tree.update_moment(gradient, state.nu, square_decay, 2)
+        root = jnp.sqrt(1 - square_decay**count)
+        scale, floor = root / (1 - decay**count), root * eps
+        steps = jax.tree.map(lambda mean, square: scale * mean / (jnp.sqrt(square) + floor), mean, square)
+        return steps, optax.ScaleByAdamState(count, mean, square)
+
+    scaling = optax.GradientTransformation(optax.scale_by_adam().init, update)
+    return optax.chain(scaling, *then, optax.scale_by_learning_rate(learning_rate))
 
 
 def map_layers(function: Callable[..., Any], *trees: Any) -> dict[str, Any]:

@@ -1,5 +1,9 @@
+from functools import partial
+
+import chex
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from dd_rl import Optimizer
@@ -24,3 +28,18 @@ def test_the_first_step_has_its_closed_form(settings, direction):
     optimizer, weights = Optimizer(**settings).build(0.1), jnp.array(WEIGHTS)
     step, _ = optimizer.update(jnp.array(GRADIENT), optimizer.init(weights), weights)
     np.testing.assert_allclose(step, -0.1 * np.array(direction), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"), [("adam", optax.adam), ("adamw", partial(optax.adamw, weight_decay=0.01))]
+)
+def test_adam_has_optaxs_steps_and_state(name, reference):
+    optimizers = Optimizer(name=name, eps=1e-3).build(0.1), optax.chain(reference(0.1, eps=1e-3))
+    states = [each.init(WEIGHTS) for each in optimizers]
+    for size in (1e-3, 0, -2, 1):
+        ours, theirs = (
+            each.update(size * GRADIENT, state, WEIGHTS)
+            for each, state in zip(optimizers, states, strict=True)
+        )
+        chex.assert_trees_all_close(ours, theirs, rtol=1e-4)
+        states = [ours[1], theirs[1]]

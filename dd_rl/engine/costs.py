@@ -29,6 +29,9 @@ ACCELERATOR = Hardware(
 )
 
 
+_WIDEST_OWN, _WORTH_THREADS = 768, 10_000_000
+
+
 def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
     """In one row's pass through all of the agent's networks."""
     spaces, network = setup.env.spaces(), setup.network
@@ -44,6 +47,13 @@ def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
 
 def _rows(setup: Setup) -> int:
     return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
+
+
+def suits_library(setup: Setup, cores: int) -> bool:
+    """Whether a library multiplies faster than XLA's own code: it blocks for the cache, and uses threads."""
+    work = _rows(setup) * _multiply_adds_and_units(setup)[0]
+    wide = max(setup.network.hidden, default=0) > _WIDEST_OWN and _rows(setup) > 1
+    return bool(setup.network.channels) or wide or (cores > 1 and work > _WORTH_THREADS)
 
 
 def compile_seconds(setup: Setup, hardware: Hardware) -> float:

@@ -17,8 +17,7 @@ Batching = Literal["auto", "padded", "exact"]
 
 _TYPICAL_EPISODE = 50  # steps: a guess, which affects only speed
 _CACHE_BYTES = 1 << 20
-_FEW_LANES, _MANY_LANES, _MANY_STEPS = 4, 128, 10_000_000
-_WORTH_SHARING = 0.04
+_MANY_LANES, _MANY_STEPS = 128, 10_000_000
 _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
 
 
@@ -69,13 +68,8 @@ def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> in
     if machine is not costs.CPU:
         return share
     most = _CACHE_BYTES // costs.working_bytes(setup)
-    if most < _FEW_LANES:
-        return 1
-    # A lone run that learns from one row at a time is a single kernel: quick to compile, and hard to beat.
-    if setup.update_rows == 1 and (most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS):
-        return 1
-    # Lanes share only the fixed cost of a step, and batched kernels are a little slower.
-    if costs.step_seconds(setup, machine, 0) < _WORTH_SHARING * costs.step_seconds(setup, machine):
+    # A lone run's loop is quicker to compile, and only very many small runs beat it.
+    if most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS:
         return 1
     return math.ceil(share / math.ceil(share / most))
 

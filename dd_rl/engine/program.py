@@ -11,6 +11,7 @@ import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from dd_rl.devices import cpu_compiler_options
 from dd_rl.engine import costs
 from dd_rl.engine.batch import Batch, Report, size_in_bytes
 from dd_rl.engine.loop import Schedule
@@ -138,18 +139,11 @@ class Program:
     def _compiler_options(self) -> dict[str, Any]:
         if jax.default_backend() != "cpu":
             return {}
-        # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
-        options: dict[str, Any] = {
-            # A library call stops a loop from becoming one kernel, and only pays for matrix products.
-            "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-            "xla_cpu_prefer_vector_width": 512,
-        }
-        if len(self.devices) > 1:  # each core is already busy with its own runs
-            options |= {
-                "xla_cpu_multi_thread_eigen": False,
-                "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-            }
-        return options
+        devices = len(self.devices)
+        spare = jax.local_device_count() // devices
+        return cpu_compiler_options(
+            devices, any(costs.suits_library(each.template, spare) for each in self.batches)
+        )
 
 
 @contextmanager

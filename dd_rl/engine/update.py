@@ -12,6 +12,7 @@ from dd_rl.engine.run import Learner, Run
 from dd_rl.experience import Transition
 from dd_rl.interventions import Update
 from dd_rl.networks.model import Params
+from dd_rl.networks.product import narrow_by_columns
 
 
 def update(
@@ -50,6 +51,7 @@ def update(
         gradient = optax.tree.add(gradient, model.without_padding(by_params) if model.extent else by_params)
     steps, optimizer_state = optimizer.update(gradient, learner.optimizer, learner.params)
     params: Any = optax.apply_updates(learner.params, _after_the_backward_pass(steps, gradient))
+    params, optimizer_state = narrow_by_columns((params, optimizer_state))
     averaged: Any = learner.averaged_target
     if averaged and (rule := run.agent.target()):
         averaged = optax.incremental_update({name: params[name] for name in averaged}, averaged, rule.rate)

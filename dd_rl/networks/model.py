@@ -11,8 +11,9 @@ import numpy as np
 
 from dd_rl.networks.initial import initial_params, without_padding
 from dd_rl.networks.normalizer import Normalizer
+from dd_rl.networks.product import product
 from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector, has_layer
-from dd_rl.networks.trunk import Trunk
+from dd_rl.networks.trunk import MAX_ONE_HOT, Trunk
 from dd_rl.spaces import Box, Spaces
 
 Params = dict[str, Any]
@@ -85,7 +86,8 @@ class Model:
             )
             return table if observations is None else _look_up(table, observations)
         if self._is_tabulated(name):
-            outputs = _look_up(view["values"], observations)
+            look_up = _look_up if len(view["values"]) > MAX_ONE_HOT else _look_up_outputs
+            outputs = look_up(view["values"], observations)
         else:
             leading, rows = self._inputs(observations, actions)
             outputs = self._rows(name, view, rows).reshape(*leading, -1)
@@ -123,3 +125,13 @@ class Model:
 
 def _look_up(table: jax.Array, states: jax.Array) -> jax.Array:
     return table.at[states].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+_look_up_outputs = jax.custom_jvp(_look_up)
+# A gather's own gradient is a scatter, which keeps a loop from becoming one kernel.
+_look_up_outputs.defjvps(
+    lambda tangent, outputs, _, states: product(
+        jax.nn.one_hot(states.ravel(), len(tangent)), tangent
+    ).reshape(outputs.shape),
+    None,
+)

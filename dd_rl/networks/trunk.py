@@ -1,57 +1,46 @@
 """The forward pass, with or without padding."""
 
-import math
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from dd_rl.networks.product import product, repeated
 from dd_rl.networks.shapes import Extent, Head, Network
 from dd_rl.spaces import Discrete, Spaces
 
-_MAX_ONE_HOT = 256  # below this, multiplying by one-hot rows beats a gather and its scatter
-_ZEROS = nn.initializers.zeros  # never drawn from: `Model` makes the parameters
+MAX_ONE_HOT = 256  # below this, multiplying by one-hot rows beats a gather and its scatter
 
 
-class StateLayer(nn.Module):
-    """A dense layer on one-hot states, given as indices, or as None for all states in order."""
-
-    states: int
-    features: int
+class Dense(nn.Module):
+    """`multiply` takes the kernel as a matrix, and gives a row for each input."""
 
     @nn.compact
-    def __call__(self, states: jax.Array | None) -> jax.Array:
-        kernel = self.param("kernel", _ZEROS, (self.states, self.features))
-        bias = self.param("bias", _ZEROS, (self.features,))
-        if states is None:
-            return kernel + bias
-        if self.states > _MAX_ONE_HOT:
-            return kernel[states] + bias
-        return jax.nn.one_hot(states, self.states) @ kernel + bias
+    def __call__(self, multiply: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        # `self.param` would trace an initialiser in each call; `Model` makes the parameters.
+        kernel, bias = (self.variables["params"][name] for name in ("kernel", "bias"))
+        rows = multiply(kernel.reshape(-1, len(bias)))
+        return rows + repeated(bias, len(rows))
 
 
-def _dense(x: jax.Array, features: int, name: str, axes: int) -> jax.Array:
-    """A dense layer over the last `axes` axes of `x`, as one plain matrix product."""
-    inputs = math.prod(x.shape[-axes:])
-
-    def product(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
-        return (x.reshape(-1, inputs) @ kernel.reshape(inputs, features)).reshape(*x.shape[:-axes], features)
-
-    return nn.DenseGeneral(
-        features, tuple(range(-axes, 0)), kernel_init=_ZEROS, dot_general=product, name=name
-    )(x)
+def _of_states(states: jax.Array | None, kernel: jax.Array) -> jax.Array:
+    """The product with one-hot states, given as indices, or as None for all states in order."""
+    if states is None:
+        return kernel
+    return (
+        kernel[states] if len(kernel) > MAX_ONE_HOT else product(jax.nn.one_hot(states, len(kernel)), kernel)
+    )
 
 
-def _patches(images: jax.Array, side: int) -> jax.Array:
-    """Every `side` × `side` window: `[row, y, x, side, side, channel]`.
-
-    A convolution is then a matrix product, which stays one under `vmap`. XLA's own would become a
-    grouped convolution there.
-    """
+def _convolved(layer: Dense, images: jax.Array, side: int) -> jax.Array:
+    """A convolution as a matrix product, which stays one under `vmap`. XLA's own would be grouped there."""
     height, width = (size - side + 1 for size in images.shape[1:3])
     strips = jnp.stack([images[:, :, x : x + width] for x in range(side)], axis=3)
-    return jnp.stack([strips[:, y : y + height] for y in range(side)], axis=3)
+    patches = jnp.stack([strips[:, y : y + height] for y in range(side)], axis=3)
+    rows = patches.reshape(len(images) * height * width, -1)
+    return layer(partial(jnp.matmul, rows)).reshape(len(images), height, width, -1)
 
 
 class Trunk(nn.Module):
@@ -63,24 +52,25 @@ class Trunk(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, extent: Extent | None) -> jax.Array:
-        for index, channels in enumerate(self.network.channels or ()):
-            y = _dense(_patches(x, self.network.kernel_size), channels, f"conv_{index}", axes=3)
+        for index in range(len(self.network.channels or ())):
+            y = _convolved(Dense(name=f"conv_{index}"), x, self.network.kernel_size)
             x = self._activate(y, f"conv_{index}", extent and extent.channels[index])
         for index, width in enumerate(self.network.hidden):
-            y = self._layer(x, width, f"hidden_{index}", first=index == 0)
+            y = self._layer(x, f"hidden_{index}", first=index == 0)
             y = self._activate(y, f"hidden_{index}", extent and extent.widths[index])
             if extent and index > 0:
                 passed_on = jnp.pad(x[:, :width], ((0, 0), (0, max(0, width - x.shape[1]))))
                 y = jnp.where(index < extent.depth, y, passed_on)
             x = y
         self.sow("features", "last", x)
-        return self._layer(x, self.head.outputs, "output", first=not self.network.hidden)
+        return self._layer(x, "output", first=not self.network.hidden)
 
     @nn.nowrap
-    def _layer(self, x: jax.Array, features: int, name: str, first: bool) -> jax.Array:
+    def _layer(self, x: jax.Array, name: str, first: bool) -> jax.Array:
         if first and isinstance(self.spaces.observation, Discrete) and not self.head.takes_action:
-            return StateLayer(self.spaces.observation.size, features, name=name)(x)
-        return _dense(x, features, name, axes=x.ndim - 1)
+            return Dense(name=name)(partial(_of_states, x))
+        # An image's features are too many to transpose.
+        return Dense(name=name)(partial(jnp.matmul if x.ndim > 2 else product, x.reshape(len(x), -1)))
 
     @nn.nowrap
     def _activate(self, x: jax.Array, layer: str, true_width: jax.Array | None) -> jax.Array:

@@ -1,0 +1,107 @@
+"""Matrix products, and those of their gradients, in the forms that XLA compiles best for a CPU.
+
+Its own code for a product takes neither factor transposed, and vectorises along the result's rows. Left to
+itself, a backward pass would transpose every weight matrix.
+"""
+
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+T = TypeVar("T")
+_VECTOR = 16  # floats
+_FEW_COLUMNS = 6
+
+
+def product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """`left @ right`, for two matrices."""
+    if jax.default_backend() != "cpu" or not left.dtype == right.dtype == jnp.float32:
+        return left @ right
+    return _bind(left, right, False, False)
+
+
+def repeated(row: jax.Array, count: int) -> jax.Array:
+    """`[count, column]`. On a CPU its gradient is a product, which is vectorised where a sum is not."""
+    if jax.default_backend() != "cpu" or count == 1:
+        return jnp.broadcast_to(row, (count, len(row)))
+    return product(jnp.ones((count, 1)), row[None])
+
+
+def narrow_by_columns(tree: T) -> T:
+    """Have a CPU store narrow matrices, such as output layers', by columns, so that their loops vectorise."""
+
+    def stored(leaf: jax.Array) -> jax.Array:
+        return with_layout_constraint(leaf, Layout((1, 0))) if _is_narrow(leaf) else leaf
+
+    return jax.tree.map(stored, tree) if jax.default_backend() == "cpu" else tree
+
+
+def _is_narrow(array: jax.Array) -> bool:
+    return array.ndim == 2 and 1 < array.shape[1] <= _FEW_COLUMNS < len(array)
+
+
+def _arranged(left: jax.Array, right: jax.Array, *, flips: tuple[bool, bool]) -> jax.Array:
+    """The product of the factors, each transposed first if `flips` says so."""
+    (rows, inner), columns = left.shape[:: -1 if flips[0] else 1], right.shape[not flips[1]]
+    if inner == 1:
+        return left.reshape(rows, 1) * right.reshape(1, columns)
+    if rows == 1:  # go along the matrix as it is stored
+        vector, (matrix, flip) = (
+            left.ravel(),
+            (right.T, not flips[1]) if _is_narrow(right) else (right, flips[1]),
+        )
+        return (matrix @ vector if flip else vector @ matrix)[None]
+    if columns <= _FEW_COLUMNS and not flips[0]:
+        return jnp.stack([left @ column for column in (right if flips[1] else right.T)], axis=1)
+
+    def cost(rows: int, columns: int, moved: int) -> int:
+        """In vector instructions. Transposing moves one number at a time."""
+        return rows * inner * (columns // _VECTOR + (columns % _VECTOR).bit_count()) + moved
+
+    moved = flips[0] * left.size + flips[1] * right.size
+    if cost(rows, columns, moved) <= cost(columns, rows, left.size + right.size - moved + rows * columns):
+        return _flipped(left, flips[0]) @ _flipped(right, flips[1])
+    return _flipped(_flipped(right, not flips[1]) @ _flipped(left, not flips[0]), True)
+
+
+def _flipped(matrix: jax.Array, flip: bool) -> jax.Array:
+    """Rounding to float32 changes nothing, but stops XLA from folding the transposition into a product."""
+    if not flip or 1 in matrix.shape:
+        return matrix.T if flip else matrix
+    return jax.lax.reduce_precision(jax.lax.reduce_precision(matrix, 8, 23).T, 8, 23)
+
+
+def _bind(left: Any, right: Any, *flips: bool) -> jax.Array:
+    return _PRODUCT.bind(left, right, flips=flips)
+
+
+def _shape(left: Any, right: Any, *, flips: tuple[bool, bool]) -> Any:
+    return left.update(shape=(left.shape[flips[0]], right.shape[not flips[1]]), weak_type=False)
+
+
+def _by_left(cotangent: jax.Array, _: Any, right: jax.Array, *, flips: tuple[bool, bool]) -> jax.Array:
+    return (
+        _bind(right, cotangent, flips[1], True) if flips[0] else _bind(cotangent, right, False, not flips[1])
+    )
+
+
+def _by_right(cotangent: jax.Array, left: jax.Array, _: Any, *, flips: tuple[bool, bool]) -> jax.Array:
+    return _bind(cotangent, left, True, flips[0]) if flips[1] else _bind(left, cotangent, not flips[0], False)
+
+
+def _batched(factors: Any, axes: Any, *, flips: tuple[bool, bool]) -> tuple[jax.Array, int]:
+    return jax.vmap(partial(_arranged, flips=flips), tuple(axes))(*factors), 0
+
+
+# A primitive, since `custom_vjp` would forbid forward-mode derivatives.
+_PRODUCT = Primitive("product")
+_PRODUCT.def_impl(_arranged)
+_PRODUCT.def_abstract_eval(_shape)
+ad.defbilinear(_PRODUCT, _by_left, _by_right)
+batching.primitive_batchers[_PRODUCT] = _batched
+mlir.register_lowering(_PRODUCT, mlir.lower_fun(_arranged, multiple_results=False))
