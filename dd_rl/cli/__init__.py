@@ -98,6 +98,21 @@ def plan(file: File, overrides: Overrides = None, batching: BatchingOption = Bat
 
 
 @app.command()
+def bench(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="The sweep file. [default: a small DQN sweep]")
+    ] = None,
+    overrides: Overrides = None,
+    batching: BatchingOption = Batching.auto,
+) -> None:
+    """Time a sweep briefly at several numbers of seeds, and estimate its whole time. Saves nothing."""
+    sweep = _read(file, overrides) if file else None
+    from dd_rl.cli.bench import built_in_sweep, print_bench
+
+    print_bench(sweep or built_in_sweep(overrides), batching.value)
+
+
+@app.command()
 def status(folder: Folder) -> None:
     """Show a sweep's progress, also while it runs."""
     from dd_rl.store.manifest import Manifest
