@@ -13,8 +13,8 @@ test: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
 
-benchmark: .venv/run-installed
-	$(BIN)/python benchmarks/throughput.py
+benchmark: .venv/peers-installed
+	$(BIN)/python benchmarks/compare.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -25,4 +25,8 @@ $(BIN)/python:
 
 .venv/dev-installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,mujoco]'
+	touch $@ .venv/run-installed
+
+.venv/peers-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[peers]'
 	touch $@ .venv/run-installed

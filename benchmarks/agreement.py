@@ -10,12 +10,14 @@ import multiprocessing
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from functools import partial
 
 import matplotlib
 import numpy as np
 import scipy.stats
 import xarray
+from comparison.task import cell_of
+from comparison.workers.job import Cell
 from matplotlib.figure import Figure
 
 import dd_rl
@@ -31,65 +33,9 @@ PAIRS = {
 HIDDEN = [64, 64]
 
 
-def peer_model(agent: Any, env: str, seed: int) -> Any:
-    import gymnasium
-    import stable_baselines3 as sb3
-    from stable_baselines3.common.env_util import make_vec_env
-
-    def unit_actions(each: gymnasium.Env) -> gymnasium.Env:
-        bound = np.float32(1)
-        return gymnasium.wrappers.RescaleAction(each, -bound, bound) if each.action_space.shape else each
-
-    envs = make_vec_env(env, agent.experience().num_envs, seed=1000 * seed, wrapper_class=unit_actions)
-    shared = {
-        "learning_rate": agent.learning_rate,
-        "gamma": agent.gamma,
-        "seed": 1000 * seed,
-        "device": "cpu",
-    }
-    if isinstance(agent, dd_rl.SAC):
-        return sb3.SAC(
-            "MlpPolicy",
-            envs,
-            **shared,
-            learning_starts=agent.warmup_steps,
-            batch_size=agent.batch_size,
-            tau=agent.tau,
-            target_entropy=agent.target_entropy * envs.action_space.shape[0],
-            policy_kwargs={"net_arch": HIDDEN},
-        )
-    # Its other defaults are ours: tanh, clipping at 0.2 and at a norm of 0.5, and Adam's ε of 1e-5.
-    return sb3.PPO(
-        "MlpPolicy",
-        envs,
-        **shared,
-        n_steps=agent.rollout_steps,
-        batch_size=agent.experience().batch_rows,
-        n_epochs=agent.epochs,
-        gae_lambda=agent.gae_lambda,
-        policy_kwargs={"net_arch": HIDDEN, "ortho_init": False},
-    )
-
-
-def peer_curve(pair: str, seed: int) -> np.ndarray:
-    import torch
-
-    torch.set_num_threads(1)
-    agent, env, _, steps, points = PAIRS[pair]
-    model, returns = peer_model(agent, env, seed), [[] for _ in range(points)]
-
-    def record(variables: dict, _: dict) -> bool:
-        point = (model.num_timesteps - 1) * points // steps
-        returns[point] += [info["episode"]["r"] for info in variables["infos"] if "episode" in info]
-        return True
-
-    model.learn(steps, callback=record)
-    return np.array([np.mean(each) for each in returns])
-
-
-def own_curves(pair: str) -> xarray.DataArray:
+def sweep_of(pair: str) -> dd_rl.Sweep:
     agent, env, seeds, steps, points = PAIRS[pair]
-    sweep = dd_rl.Sweep(
+    return dd_rl.Sweep(
         agent=agent,
         env={"name": env},
         network={"hidden": HIDDEN},
@@ -97,6 +43,15 @@ def own_curves(pair: str) -> xarray.DataArray:
         steps=steps,
         probe_every=steps // points,
     )
+
+
+def peer_curve(cell: Cell, points: int, seed: int) -> np.ndarray:
+    from comparison.workers.sb3_peer import learning_curve, model_of
+
+    return learning_curve(model_of(cell, cell.learning_rates[0], seed), cell.steps, points)
+
+
+def own_curves(sweep: dd_rl.Sweep) -> xarray.DataArray:
     with tempfile.TemporaryDirectory() as scratch:
         return dd_rl.run(sweep, scratch, progress=False).mean_return.squeeze().load()
 
@@ -106,8 +61,10 @@ def main() -> None:
     figure, disagree = Figure(figsize=(3.4 * len(PAIRS), 3.2), layout="constrained"), False
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for axes, pair in zip(figure.subplots(1, len(PAIRS)), PAIRS, strict=True):
-            ours = own_curves(pair)
-            theirs = ours.copy(data=list(pool.map(peer_curve, [pair] * len(ours), range(len(ours)))))
+            sweep = sweep_of(pair)
+            ours = own_curves(sweep)
+            peer = partial(peer_curve, cell_of(sweep.setups[0], sweep.steps), ours.sizes["step"])
+            theirs = ours.copy(data=list(pool.map(peer, sweep.seeds)))
             line = f"{pair:16}{len(ours):3} seeds"
             for name, curves, colour in (
                 ("dd-rl", ours, "#0072b2"),

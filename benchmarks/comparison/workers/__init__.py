@@ -1,0 +1,1 @@
+"""What runs in the timed processes. The peers import nothing of dd-rl's."""
