@@ -39,16 +39,19 @@ def cpu_compiler_options(devices: int, uses_library: bool) -> dict[str, Any]:
     A library call stops a loop from becoming one kernel, so it pays only for large products.
     """
     # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
-    uses_library |= _OWN_PRODUCTS not in os.environ.get("XLA_FLAGS", "")
-    options: dict[str, Any] = {
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if uses_library else "",
-        "xla_cpu_prefer_vector_width": 512,
-    }
-    if uses_library and devices == 1:  # the other cores are free to help
-        return options
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    one_thread = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if uses_library or _OWN_PRODUCTS not in os.environ.get("XLA_FLAGS", ""):
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        return options | one_thread if devices > 1 else options  # or each core is busy with its own runs
     # XLA's own products need one thread, and factors that are not transposed.
-    passes = "cpu-parallel-task-assigner" + ("" if uses_library else ",transpose-folding,reshape-mover")
-    return options | {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": passes}
+    return {
+        **options,
+        **one_thread,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner,transpose-folding,reshape-mover",
+        "xla_cpu_experimental_ynn_fusion_type": "",
+        "xla_backend_optimization_level": 1,  # higher ones only take longer to compile
+    }
 
 
 def unbatched_on_cpu(decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:

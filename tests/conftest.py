@@ -31,9 +31,12 @@ if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(
 
 @pytest.fixture(autouse=True)
 def optimise_if_marked(request, monkeypatch):
-    if "optimised" in request.keywords:
-        usual = Program._compiler_options
-        monkeypatch.setattr(Program, "_compiler_options", lambda self: usual(self) | OPTIMISED)
+    def options(self, usual=Program._compiler_options):
+        if "optimised" in request.keywords:
+            return OPTIMISED | usual(self)
+        return {name: value for name, value in usual(self).items() if name not in OPTIMISED}
+
+    monkeypatch.setattr(Program, "_compiler_options", options)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dd_rl.engine.run import is_tabulated
-from dd_rl.envs import ProceduralLake
+from dd_rl.envs import DMControl, ProceduralLake
 from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Box
 from dd_rl.sweep import Setup
@@ -22,7 +22,7 @@ class Hardware:
     tile_words: int  # not a time: how many random words a tile may hold at once
 
 
-CPU = Hardware(compile=1.5, launch=5e-7, read=7e-11, update=4e-10, multiply_add=3e-11, tile_words=1 << 19)
+CPU = Hardware(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, tile_words=1 << 19)
 # From data sheets, not from measurement: some tens of kernels a step, 1 TB/s, and 10 TFLOP/s.
 ACCELERATOR = Hardware(
     compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13, tile_words=1 << 26
@@ -53,7 +53,13 @@ def suits_library(setup: Setup, cores: int) -> bool:
     """Whether a library multiplies faster than XLA's own code: it blocks for the cache, and uses threads."""
     work = _rows(setup) * _multiply_adds_and_units(setup)[0]
     wide = max(setup.network.hidden, default=0) > _WIDEST_OWN and _rows(setup) > 1
-    return bool(setup.network.channels) or wide or (cores > 1 and work > _WORTH_THREADS)
+    # Convolutions and physics are also slower in a single kernel.
+    return (
+        bool(setup.network.channels)
+        or isinstance(setup.env, DMControl)
+        or wide
+        or (cores > 1 and work > _WORTH_THREADS)
+    )
 
 
 def compile_seconds(setup: Setup, hardware: Hardware) -> float:

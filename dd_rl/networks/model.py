@@ -127,11 +127,10 @@ def _look_up(table: jax.Array, states: jax.Array) -> jax.Array:
     return table.at[states].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _looked_up_tangent(tangent: jax.Array, outputs: jax.Array, _: Any, states: jax.Array) -> jax.Array:
+    """A gather's own gradient is a scatter, which keeps a loop from becoming one kernel."""
+    return product(jax.nn.one_hot(states.ravel(), len(tangent)), tangent).reshape(outputs.shape)
+
+
 _look_up_outputs = jax.custom_jvp(_look_up)
-# A gather's own gradient is a scatter, which keeps a loop from becoming one kernel.
-_look_up_outputs.defjvps(
-    lambda tangent, outputs, _, states: product(
-        jax.nn.one_hot(states.ravel(), len(tangent)), tangent
-    ).reshape(outputs.shape),
-    None,
-)
+_look_up_outputs.defjvps(_looked_up_tangent, None)

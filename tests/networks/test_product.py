@@ -36,7 +36,7 @@ def test_values_and_gradients_in_a_single_kernel_are_the_plain_ones():
     def in_a_loop(function, cases):
         return [jax.lax.map(lambda each: jax.value_and_grad(function, (0, 1, 2))(*each), c) for c in cases]
 
-    options = cpu_compiler_options(1, uses_library=False) | OPTIMISED
+    options = OPTIMISED | cpu_compiler_options(1, uses_library=False)
     assert_agree(in_a_loop, [arguments(*shape, 2) for shape in SHAPES], options)
 
 
