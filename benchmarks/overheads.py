@@ -45,7 +45,8 @@ def in_turns(sweeps: Mapping[str, dd_rl.Sweep], steps: int) -> dict[str, Timing]
         for name, sweep in sweeps.items():
             started = time.perf_counter()
             plan = Plan.of(sweep, "exact")
-            (program,), (block,) = plan.programs, plan.manifest.blocks
+            (block,) = plan.manifest.blocks
+            program = plan.program(block)
             recorder = Recorder(program, stack.enter_context(BlockWriter(scratch, block, {})))
             going[name] = program, recorder, jax.block_until_ready(program.compile(None))
             compiling[name] = time.perf_counter() - started
@@ -53,7 +54,7 @@ def in_turns(sweeps: Mapping[str, dd_rl.Sweep], steps: int) -> dict[str, Timing]
             for name, (program, recorder, states) in going.items():
                 started = time.perf_counter()
                 states, reports = program.advance(states, TURN)
-                recorder.take(reports)
+                recorder.take(jax.device_get(reports))
                 running[name] += time.perf_counter() - started
                 going[name] = program, recorder, states
     return {name: Timing(compiling[name], running[name]) for name in sweeps}

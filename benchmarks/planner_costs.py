@@ -65,7 +65,7 @@ def print_costs(seeds: Sequence[int], deadline: float) -> None:
             sweep = dd_rl.Sweep.from_file(MAIN_FILE, changes)
             groups = plan_groups(sweep, batching, devices, hardware())
             trial = Trial(sweep, groups)
-            if trial.program.device_bytes > free_memory():
+            if trial.device_bytes > free_memory():
                 print(label, "out of memory |")
                 continue
             compile_seconds = trial.compile()

@@ -13,6 +13,10 @@ def shown(key: object) -> object:
     return '""' if key == "" else key
 
 
+class SavingError(OSError):
+    """The disk has no room. The command line prints the message alone, and exits with status 1."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Name the choice nearest to `word`, or all of them where none is near."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -1,5 +1,6 @@
 """Loading one run's networks."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,10 +19,9 @@ from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Discrete
-from dd_rl.store import checkpoint
-from dd_rl.store.block import checkpoint_path
+from dd_rl.store import checkpoint, commits
 from dd_rl.store.manifest import Block, Manifest
-from dd_rl.store.marker import Marker
+from dd_rl.store.status import marker_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
         if run in group.runs
     )
     cell = manifest.cells[run // len(manifest.axes["seed"])]
-    stored = _latest_networks(root, block, group)
+    stored = _latest_networks(root, manifest, block, group)
     normalizer = (
         Normalizer(**{name: each[row] for name, each in stored["normalizer"].items()})
         if "normalizer" in stored
@@ -97,16 +97,17 @@ def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:
     return int(np.ravel_multi_index(place, tuple(map(len, axes.values()))))
 
 
-def _latest_networks(root: Path, block: Block, group: int) -> Params:
-    folder = block.folder(root)
-
-    def latest() -> int:
-        return Marker.read(folder, len(block.runs)).notes.checkpoint
-
-    while number := latest():
-        try:
-            return checkpoint.restore_networks(checkpoint_path(folder, number), group)
-        except InputError:
-            if latest() == number:  # otherwise a writer replaced it while we read
-                raise
-    raise InputError(f"{root} has no checkpoint of this run yet")
+def _latest_networks(root: Path, manifest: Manifest, block: Block, group: int) -> Params:
+    folder, tried = block.folder(root), 0
+    # A writer may remove a checkpoint while we read it, and then there is a newer one.
+    while (marker := marker_of(root, manifest, block)).notes.checkpoint != tried:
+        tried = marker.notes.checkpoint
+        if commits.is_intact(folder, marker, "networks"):
+            with suppress(InputError):
+                return checkpoint.read_networks(commits.checkpoint_path(folder, tried), group)
+    if not tried:
+        raise InputError(f"{root} has no checkpoint of this run yet")
+    raise InputError(
+        f"the checkpoint {commits.checkpoint_path(folder, tried)} is damaged or missing; "
+        "if it is damaged, running the sweep again repairs it"
+    )

@@ -24,10 +24,14 @@ def describe_seconds(seconds: float) -> str:
     return f"{minutes} min {whole_seconds} s" if minutes else f"{whole_seconds} s"
 
 
-def describe_status(status: Status) -> str:
+def describe_bytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
+
+
+def describe_status(status: Status, unit: str) -> str:
     parts = [f"{status.fraction:4.0%}", f"{status.finished:,}/{status.runs:,} runs"]
     if status.steps_per_second is not None:
-        parts.append(f"{status.steps_per_second:,.0f} steps/s")
+        parts.append(f"{status.steps_per_second:,.0f} {unit}/s")
     if status.seconds_left is not None and not status.complete:
         parts.append(f"about {describe_seconds(status.seconds_left)} left")
     if status.diverged:
@@ -36,7 +40,8 @@ def describe_status(status: Status) -> str:
 
 
 class Display:
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, unit: str) -> None:
+        self._unit = unit
         self._console = plain_console()
         self._console.quiet = not enabled
         self._live = enabled and self._console.is_terminal and not self._console.is_dumb_terminal
@@ -67,8 +72,11 @@ class Display:
     def show(self, status: Status) -> None:
         if self._live:
             self._bar.update(
-                self._task, description=describe_status(status), completed=status.fraction, total=1
+                self._task,
+                description=describe_status(status, self._unit),
+                completed=status.fraction,
+                total=1,
             )
         elif time.monotonic() - self._last_line >= _LINE_SECONDS:
             self._last_line = time.monotonic()
-            self.say(describe_status(status))
+            self.say(describe_status(status, self._unit))

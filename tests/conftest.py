@@ -16,16 +16,12 @@ import jax
 import dd_rl
 from dd_rl.devices import use_all_cores
 from dd_rl.engine.program import Program
+from tests.helpers import OPTIMISED, QUICK_FLAGS
 
 use_all_cores()
 
-# Most tests are a few hundred steps, so compiling is all that they cost. XLA's own passes stay the same.
-OPTIMISED = {"xla_backend_optimization_level": 3}
-if jax.__version_info__ < (0, 11):  # later ones have no such choice
-    OPTIMISED["xla_cpu_use_fusion_emitters"] = True
 if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(group="jax_plugins")):
-    quick = " ".join(f"--{name}={'false' if value is True else 0}" for name, value in OPTIMISED.items())
-    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {quick}"):
+    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {QUICK_FLAGS}"):
         jax.numpy.zeros(1)  # XLA reads its flags once, and the commands that tests start keep the usual ones
 
 

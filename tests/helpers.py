@@ -3,19 +3,30 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import xarray
 
 import dd_rl
 from dd_rl.agents import BUILT_IN
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.run import Run
+from dd_rl.engine.pace import Pace
+from dd_rl.store.block import BlockWriter
+from dd_rl.store.marker import Marker
 
 ROOT = Path(__file__).parent.parent
+
+# Most tests are a few hundred steps, so compiling is all that they cost. XLA's own passes stay the same.
+OPTIMISED = {"xla_backend_optimization_level": 3}
+if jax.__version_info__ < (0, 11):  # later ones have no such choice
+    OPTIMISED["xla_cpu_use_fusion_emitters"] = True
+QUICK_FLAGS = " ".join(f"--{name}={'false' if value is True else 0}" for name, value in OPTIMISED.items())
 
 # Every agent, with periods short enough that a few hundred steps meet all of them.
 _REPLAY = {"batch_size": 16, "buffer_size": 150, "warmup_steps": 20, "target_every": 30, "epsilon_steps": 200}
@@ -52,10 +63,16 @@ def playing(agent):
     }
 
 
+def program_of(sweep, batching="auto"):
+    plan = Plan.of(sweep, batching)
+    (block,) = plan.manifest.blocks
+    return plan.program(block)
+
+
 def one_run(index=0, **settings):
     """One run of a sweep, padded beside its other networks, and its first state. Nothing trains."""
     sweep = dd_rl.Sweep(**{"steps": 1000, "env": dd_rl.FrozenLake(), **settings})
-    (batch,) = Plan.of(sweep, "padded").programs[0].batches
+    (batch,) = program_of(sweep, "padded").batches
     slot = batch.slots[batch.runs == index][0]
     run = Run.of(batch.template, jax.tree.map(lambda leaf: jnp.asarray(leaf[slot]), batch.inputs))
     return run, jax.jit(run.initial_state)()
@@ -78,6 +95,29 @@ def assert_same_params(first, second, tolerance=2e-5):
 def assert_close(first, second):
     """Equal but for rounding. Softmax entropies magnify it by their inverse temperature."""
     xarray.testing.assert_allclose(first, second, rtol=2e-3, atol=1e-4)
+
+
+class Crash(Exception):
+    @classmethod
+    def now(cls, *_):
+        raise cls
+
+
+@contextmanager
+def crash_after(commits):
+    """Commit after every two chunks, and crash in the next commit, between its checkpoint and its marker."""
+    write = Marker.write
+
+    def write_the_first(marker, path):
+        if marker.notes.checkpoint > commits:
+            raise Crash
+        write(marker, path)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(BlockWriter, "crowded", True)
+        patch.setattr(Marker, "write", write_the_first)
+        patch.setattr(Pace, "chunk_steps", property(lambda _: 64, lambda *_: None), raising=False)
+        yield
 
 
 def command(*arguments):

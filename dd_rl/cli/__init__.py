@@ -1,14 +1,18 @@
 """The `dd-rl` command. Each command imports only what it needs, so that the quick ones stay quick."""
 
+import os
+import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dd_rl.errors import InputError
+from dd_rl.errors import InputError, SavingError
 
 if TYPE_CHECKING:
     from dd_rl.sweep import Sweep
@@ -43,35 +47,69 @@ BatchingOption = Annotated[
 ]
 
 
-def _read(file: Path, overrides: list[str] | None) -> "Sweep":
-    from dd_rl.sweep import Sweep
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to save. [default: results/<file stem>]")
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Move old results aside and start again.")]
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="What does not fit in this, such as 4GiB, trains in waves. [default: what is free]",
+    ),
+]
+
+
+def _overrides(texts: list[str] | None) -> dict[str, Any]:
     from dd_rl.sweep.file import parse_override
 
-    return Sweep.from_file(file, dict(map(parse_override, overrides or [])))
+    return dict(map(parse_override, texts or []))
+
+
+def _read(file: Path, overrides: list[str] | None) -> "Sweep":
+    from dd_rl.sweep import Sweep
+
+    return Sweep.from_file(file, _overrides(overrides))
+
+
+@contextmanager
+def _leaving_at_once_if_stopped() -> Iterator[None]:
+    """Python's own exit would wait for whatever XLA is still compiling or running."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        sys.stdout.flush()
+        typer.echo("Stopped. The same command, without --fresh, resumes from the last checkpoint.", err=True)
+        os._exit(getattr(stop, "code", None) or 128 + signal.SIGINT)
 
 
 @app.command()
 def run(
     file: File,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to save. [default: results/<file stem>]")
-    ] = None,
+    out: Out = None,
     overrides: Overrides = None,
     batching: BatchingOption = Batching.auto,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Move old results aside and start again.")] = False,
+    fresh: Fresh = False,
+    memory: Memory = None,
+    worker: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Train only share I of N, counting from 0.")
+    ] = None,
 ) -> None:
-    """Train a sweep, or resume it, then print its summary and draw its figures."""
+    """Train a sweep, or resume or extend it, then print its summary and draw its figures."""
     sweep = _read(file, overrides)
-    from dd_rl.engine import driver
-
     folder = (out or sweep.default_folder).expanduser()
-    try:
-        results = driver.run(sweep, folder, batching=batching.value, fresh=fresh)
-    except KeyboardInterrupt:
-        typer.echo(
-            "Interrupted. The same command, without --fresh, resumes from the last checkpoint.", err=True
+    with _leaving_at_once_if_stopped():
+        from dd_rl.engine import driver
+
+        results = driver.run(
+            sweep, folder, batching=batching.value, fresh=fresh, memory=memory, worker=worker
         )
-        raise typer.Exit(130) from None
+    if worker:
+        typer.echo(
+            f"Worker {worker} is done. `dd-rl status` shows the others, and `dd-rl report` the results."
+        )
+        return
 
     from dd_rl.analysis import save_figures
     from dd_rl.cli.tables import print_summary
@@ -86,15 +124,52 @@ def run(
 
 
 @app.command()
-def plan(file: File, overrides: Overrides = None, batching: BatchingOption = Batching.auto) -> None:
+def submit(
+    file: File,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Jobs in the array.")],
+    out: Out = None,
+    overrides: Overrides = None,
+    batching: BatchingOption = Batching.auto,
+    fresh: Fresh = False,
+    time: Annotated[
+        str, typer.Option(help="For each job, as SLURM takes it: 90, 4:00:00 or 2-00. It is then requeued.")
+    ] = "4:00:00",
+    cpus: Annotated[int, typer.Option("--cpus", "--cpus-per-task", min=1, help="For each job.")] = 4,
+    gpus: Annotated[int, typer.Option(min=0, help="For each job.")] = 0,
+    memory: Annotated[str, typer.Option("--memory", "--mem", metavar="SIZE", help="For each job.")] = "8GiB",
+    partition: str | None = None,
+    account: str | None = None,
+    qos: str | None = None,
+    constraint: str | None = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Any other sbatch option: --sbatch gres=gpu:a100:1"),
+    ] = None,
+    local: Annotated[
+        bool, typer.Option("--local", help="Run the jobs on this machine, without SLURM.")
+    ] = False,
+) -> None:
+    """Train a sweep as a SLURM job array, whose workers share one folder of results."""
+    from dd_rl.engine import cluster
+
+    named = {"partition": partition, "account": account, "qos": qos, "constraint": constraint}
+    request = cluster.Request.of(time, cpus, gpus, memory, named, sbatch or [])
+    work = cluster.Work.of(file, _overrides(overrides), out, batching.value, workers, request)
+    for line in cluster.submit(work, fresh, local):
+        typer.echo(line)
+
+
+@app.command()
+def plan(
+    file: File, overrides: Overrides = None, batching: BatchingOption = Batching.auto, memory: Memory = None
+) -> None:
     """Show a sweep's runs, their batching, and the memory and disk they need. Trains nothing."""
     sweep = _read(file, overrides)
     from dd_rl.cli.tables import print_plan
     from dd_rl.engine.plan import Plan
+    from dd_rl.engine.resources import parse_memory
 
-    planned = Plan.of(sweep, batching.value)
-    print_plan(planned)
-    planned.refuse_if_too_large()
+    print_plan(Plan.of(sweep, batching.value, parse_memory(memory)))
 
 
 @app.command()
@@ -115,20 +190,26 @@ def bench(
 @app.command()
 def status(folder: Folder) -> None:
     """Show a sweep's progress, also while it runs."""
-    from dd_rl.store.manifest import Manifest
-    from dd_rl.store.status import Status, diverged_runs, is_training, read_markers
+    from dd_rl.store.folder import JOBS, stored_manifest
+    from dd_rl.store.status import Status, diverged_runs, is_training, snapshot
     from dd_rl.terminal import describe_seconds, describe_status
 
-    manifest = Manifest.read(folder)
-    running = is_training(folder, manifest)
-    markers = read_markers(folder, manifest, live=running)
-    progress = Status.of(markers, manifest.sweep["episodes"], manifest.last_step)
-    stopped = "finished" if progress.complete else "stopped; the same `dd-rl run` resumes it"
-    state = "running" if running else stopped
-    typer.echo(f"{folder}: {state}\n{describe_status(progress).strip()}")
+    if (folder / JOBS).is_dir() and not stored_manifest(folder):
+        typer.echo(f"{folder}: submitted, and no worker has planned it yet; their logs go in {folder / JOBS}")
+        return
+    manifest, markers = snapshot(folder, live=True)
+    running = {block.worker for block in manifest.blocks if is_training(folder, block)}
+    progress, unit = (
+        Status.of(markers, *manifest.budget),
+        "updates" if manifest.sweep.get("updates") else "steps",
+    )
+    if running:
+        state = "running" + f" on {len(running)} of {manifest.workers} workers" * (manifest.workers > 1)
+    else:
+        state = "finished" if progress.complete else "stopped; the same command resumes it"
+    typer.echo(f"{folder}: {state}\n{describe_status(progress, unit).strip()}")
     saved_at = max(marker.notes.saved_at for marker in markers)
     age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"
-    unit = "updates" if manifest.sweep.get("updates") else "steps"
     typer.echo(f"{progress.steps:,} {unit}, {progress.diverged:,} diverged runs, {age}")
     diverged = diverged_runs(manifest, markers)
     for labels in diverged[:20]:
@@ -173,6 +254,6 @@ def list_(name: Annotated[str | None, typer.Argument(help="Show only this one.")
 def main() -> None:
     try:
         app(prog_name="dd-rl")
-    except InputError as error:
+    except (InputError, SavingError) as error:
         typer.echo(f"error: {error}", err=True)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)

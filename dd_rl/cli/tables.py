@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,12 @@ from rich.table import Table
 
 from dd_rl.analysis.axes import budget_of, counts_updates
 from dd_rl.analysis.table import summary_table
-from dd_rl.engine.plan import Plan, describe_bytes
+from dd_rl.engine.blueprint import Blueprint
+from dd_rl.engine.plan import Plan
 from dd_rl.networks.shapes import Network, architecture_label
-from dd_rl.terminal import describe_seconds, plain_console
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Sweep
+from dd_rl.terminal import describe_bytes, describe_seconds, plain_console
 
 if TYPE_CHECKING:
     import xarray
@@ -68,18 +72,27 @@ def print_plan(plan: Plan) -> None:
         console.print(f"  {axis} ({len(labels):,}): {_listed(labels)}")
     for remark in sweep.idle_interventions():
         console.print(remark)
-    batches = [batch for program in plan.programs for batch in program.batches]
-    rows = (
-        [
-            _listed(list({setup.agent.title(): None for setup in batch.setups})),
-            batch.template.env.title(),
-            _listed(list(map(_shape, {setup.network: None for setup in batch.setups}))),
-            f"padded to {_shape(batch.template.network)}" if batch.padded else "exact",
-            f"{len(batch.runs):,}",
-            f"{batch.lanes.count:,}",
-        ]
-        for batch in batches
-    )
-    _print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(batches))
+    blocks = plan.manifest.blocks
+    # Waves that differ only in their seeds share a row.
+    kinds: dict[Blueprint, list[Group]] = defaultdict(list)
+    for group in (group for block in blocks for group in block.groups):
+        kinds[plan.blueprints[group]].append(group)
+    rows = (_plan_row(sweep, blueprint, groups) for blueprint, groups in kinds.items())
+    _print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(kinds))
+    if len(blocks) > 1:
+        console.print(f"Waves:  {len(blocks):,}, of up to {max(len(block.runs) for block in blocks):,} runs")
     console.print(f"Memory: about {describe_bytes(plan.memory_bytes)}")
-    console.print(f"Disk:   at most {describe_bytes(plan.disk_bytes)}")
+    console.print(f"Disk:   about {describe_bytes(plan.disk_bytes)}")
+
+
+def _plan_row(sweep: Sweep, blueprint: Blueprint, groups: Sequence[Group]) -> list[str]:
+    runs, seeds = [run for group in groups for run in group.runs], len(sweep.seeds)
+    setups = [sweep.setups[cell] for cell in dict.fromkeys(run // seeds for run in runs)]
+    return [
+        _listed(list({setup.agent.title(): None for setup in setups})),
+        blueprint.template.env.title(),
+        _listed(list(map(_shape, {setup.network: None for setup in setups}))),
+        f"padded to {_shape(blueprint.template.network)}" if blueprint.padded else "exact",
+        f"{len(runs):,}",
+        f"{max(group.lanes for group in groups):,}",
+    ]

@@ -8,12 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dd_rl.engine.blueprint import Blueprint
 from dd_rl.engine.lanes import Lanes
-from dd_rl.engine.loop import Log, Schedule, advance, empty_log
-from dd_rl.engine.planner import setup_of, template
+from dd_rl.engine.loop import Log, Schedule, advance, record
 from dd_rl.engine.run import Budget, Inputs, Progress, Run, State
-from dd_rl.networks.shapes import Extent
-from dd_rl.plugins import users_code
+from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 
@@ -25,29 +24,25 @@ class Report(NamedTuple):
     log: Log
 
 
-def size_in_bytes(tree: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+def slot_count(group: Group, devices: int) -> int:
+    return divide_up(divide_up(len(group.runs), group.lanes), devices) * group.lanes * devices
 
 
 class Batch:
     """Arrays have one slot for each run on their first axis, and spare slots to fill the tiles."""
 
-    def __init__(self, sweep: Sweep, group: Group, device_order: np.ndarray) -> None:
+    def __init__(self, sweep: Sweep, group: Group, blueprint: Blueprint, device_order: np.ndarray) -> None:
         """Tiles are dealt to the devices in `device_order`, so the first get any extra ones."""
-        self.runs = np.array(group.runs)
-        self.setups = [setup_of(sweep, run) for run in group.runs]
-        self.template = template(self.setups)
-        self.padded = any(setup.network != self.template.network for setup in self.setups)
+        self.runs, self.blueprint, self.template = np.array(group.runs), blueprint, blueprint.template
+        cells, self.setup_index = np.unique(self.runs // len(sweep.seeds), return_inverse=True)
+        self.setups = [sweep.setups[cell] for cell in cells]
         self.lanes = Lanes(group.lanes)
         self._seeds = np.array(sweep.seeds, np.uint32)[self.runs % len(sweep.seeds)]
-        self._has_users_code = bool(sweep.sources)
 
         tile, lane = np.divmod(np.arange(len(self.runs)), group.lanes)
         turn, place = np.divmod(tile, len(device_order))
-        self.devices = device_order[place]
-        slots_per_device = (turn[-1] + 1) * group.lanes
-        self.slots = self.devices * slots_per_device + turn * group.lanes + lane
-        self.slot_count = int(slots_per_device * len(device_order))
+        self.devices, self.slot_count = device_order[place], slot_count(group, len(device_order))
+        self.slots = self.devices * (self.slot_count // len(device_order)) + turn * group.lanes + lane
 
     def to_slots(self, tree: Any) -> Any:
         """From run order to slot order. A spare slot repeats the first run."""
@@ -60,67 +55,36 @@ class Batch:
 
     @cached_property
     def inputs(self) -> Inputs:
-        cells = {id(setup): setup for setup in self.setups}
-        position = {identity: index for index, identity in enumerate(cells)}
-        cell = np.array([position[id(setup)] for setup in self.setups])
-        with np.errstate(over="ignore"):  # a number too large for float32 makes its run diverge
-            numbers = jax.tree.map(
-                lambda *values: np.array(values, np.float32)[cell],
-                *(setup.numbers() for setup in cells.values()),
-            )
-        extent = None
-        if self.padded:
-            extents = [
-                Extent.of(setup.network, len(self.template.network.hidden)) for setup in cells.values()
-            ]
-            fields = [np.array(field, np.int32)[cell] for field in zip(*extents, strict=True)]
-            # An empty array among the inputs crashes the compiler of JAX 0.11.2.
-            extent = Extent(*(field if field.size else () for field in fields))
+        own = jax.tree.map(lambda leaf: leaf[self.setup_index], self.blueprint.inputs(self.setups))
         real = np.isin(np.arange(self.slot_count), self.slots)
-        return Inputs(*self.to_slots((self._seeds, numbers, extent)), real)  # type: ignore[call-arg, arg-type]
-
-    @cached_property
-    def _one_input(self) -> Inputs:
-        return jax.tree.map(lambda leaf: leaf[0], self.inputs)
-
-    @cached_property
-    def _start(self) -> Any:
-        # Jitted so that the shapes and the program come from one trace.
-        return jax.jit(lambda inputs: Run.of(self.template, inputs).initial_state())
-
-    @cached_property
-    def state_shapes(self) -> State:
-        """One run's state. Tracing it is where faults in the user's code or parameters come to light."""
-
-        def rehearse(inputs: Inputs) -> State:
-            run, state, one = Run.of(self.template, inputs), self._start(inputs), jnp.int32(1)
-            schedule = Schedule(1, 1, True, 1)
-            return advance(
-                run, Lanes(1), schedule, Budget(one, one), one, state, empty_log(run, state, schedule)
-            )[0]
-
-        with users_code(f"running {self.template.agent.kind()} in {self.template.env.kind()}"):
-            return jax.eval_shape(rehearse if self._has_users_code else self._start, self._one_input)
-
-    def describe(self, schedule: Schedule) -> tuple[list[str], Log]:
-        """The names of the per-step statistics, and the shapes of one run's log."""
-        names: list[str] = []
-
-        def log(inputs: Inputs, state: State) -> Log:
-            run = Run.of(self.template, inputs)
-            names.extend(run.statistic_names(state.learner, state.actor.observation))
-            return empty_log(run, state, schedule)
-
-        return names, jax.eval_shape(log, self._one_input, self.state_shapes)
+        return Inputs(*self.to_slots((self._seeds, *own)), real)  # type: ignore[call-arg, arg-type]
 
     def start(self, inputs: Inputs) -> State:
         """The first states of one device's slots."""
-        return jax.lax.map(self._start, inputs, batch_size=self.lanes.count if self.lanes.count > 1 else None)
+        batch_size = self.lanes.count if self.lanes.count > 1 else None
+        return jax.lax.map(self.blueprint.start, inputs, batch_size=batch_size)
+
+    def remeasure(
+        self, schedule: Schedule, budget: Budget, chosen: jax.Array, inputs: Inputs, state: State
+    ) -> tuple[State, Report]:
+        """Take the measurement that is due where the `chosen` slots stand, as a longer run would have."""
+
+        def one_run(own: tuple[Any, ...]) -> tuple[State, Any]:
+            chosen, inputs, state, records = own
+            run = Run.of(self.template, inputs)
+            return record(run, Lanes(1), schedule, budget, chosen, jnp.int32(0), state, records)
+
+        empty = self._empty_log(schedule._replace(capacity=1), len(chosen)).records
+        state, records = jax.lax.map(one_run, (chosen, inputs, state, empty))
+        return state, Report(state.actor.progress, Log(None, records))
+
+    def _empty_log(self, schedule: Schedule, slots: int) -> Log:
+        shapes = self.blueprint.log_shapes(schedule)
+        return jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), shapes)
 
     def advance(
         self,
         schedule: Schedule,
-        log_shapes: Log,
         budget: Budget,
         steps: jax.Array,
         inputs: Inputs,
@@ -128,7 +92,7 @@ class Batch:
     ) -> tuple[State, Report]:
         """Advance one device's slots, a tile at a time and in place. Finished tiles are passed over."""
         slots, count = len(inputs.seed), self.lanes.count
-        log = jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), log_shapes)
+        log = self._empty_log(schedule, slots)
 
         def one_run(inputs: Inputs, state: State, log: Log) -> tuple[State, Log]:
             own_budget = budget._replace(episodes=jnp.where(inputs.real, budget.episodes, 0))

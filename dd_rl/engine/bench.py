@@ -9,8 +9,10 @@ import jax
 import numpy as np
 
 from dd_rl.devices import free_memory, use_all_cores
-from dd_rl.engine import costs
-from dd_rl.engine.planner import Batching, hardware, plan_groups, template
+from dd_rl.engine.blueprint import Blueprints
+from dd_rl.engine.footprint import device_bytes
+from dd_rl.engine.pace import step_costs
+from dd_rl.engine.planner import Batching, hardware, plan_groups
 from dd_rl.engine.program import Program
 from dd_rl.errors import InputError
 from dd_rl.experience import Replay
@@ -45,8 +47,12 @@ class Trial:
 
     def __init__(self, sweep: Sweep, groups: Sequence[Group]) -> None:
         budget = next(name for name in ("episodes", "steps", "updates") if getattr(sweep, name))
-        self.templates = [_template(sweep, group) for group in groups]
         self.program = Program(sweep.model_copy(update={budget: MAX_STEPS}), groups)
+        self.templates = [self.program.blueprints[group].template for group in groups]
+
+    @property
+    def device_bytes(self) -> int:
+        return device_bytes(self.program.blueprints, self.program.groups)
 
     def compile(self) -> float:
         """Returns the seconds that it took."""
@@ -93,9 +99,9 @@ def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
 
 def _speed(sweep: Sweep, batching: Batching) -> Speed:
     """The planner's costs carry the trial's time over to the runs that were not in it."""
-    devices = jax.local_device_count()
+    devices, blueprints = jax.local_device_count(), Blueprints(sweep)
     groups = plan_groups(sweep, batching, devices, hardware())
-    sample, trial = _sample(sweep, groups, devices)
+    sample, trial = _sample(blueprints, groups, devices)
     compile_seconds = trial.compile()
     steps, episodes = trial.rates(_TRIAL_SECONDS)
     if not steps.any():
@@ -104,9 +110,9 @@ def _speed(sweep: Sweep, batching: Batching) -> Speed:
     def busy_devices(some: Sequence[Group]) -> int:
         return min(devices, sum(divide_up(len(group.runs), group.lanes) for group in some))
 
-    cost_per_second = steps @ _step_costs(sweep, sample) * busy_devices(groups) / busy_devices(sample)
-    step_seconds = _step_costs(sweep, groups) * [len(group.runs) for group in groups] / cost_per_second
-    limits = np.array([_template(sweep, group).env.time_limit() for group in groups], float)
+    cost_per_second = steps @ step_costs(blueprints, sample) * busy_devices(groups) / busy_devices(sample)
+    step_seconds = step_costs(blueprints, groups) * [len(group.runs) for group in groups] / cost_per_second
+    limits = np.array([blueprints[group].template.env.time_limit() for group in groups], float)
     episode_steps = np.minimum(limits, steps.sum() / episodes.sum() if episodes.any() else np.inf)
 
     def seconds(episode_length: np.ndarray) -> float:
@@ -124,18 +130,6 @@ def _speed(sweep: Sweep, batching: Batching) -> Speed:
     )
 
 
-def _template(sweep: Sweep, group: Group) -> Setup:
-    cells = dict.fromkeys(run // len(sweep.seeds) for run in group.runs)
-    return template([sweep.setups[cell] for cell in cells])
-
-
-def _step_costs(sweep: Sweep, groups: Sequence[Group]) -> np.ndarray:
-    """For each group, the planner's seconds for a step of one of its runs."""
-    return np.array(
-        [costs.step_seconds(_template(sweep, each), hardware(), each.lanes) / each.lanes for each in groups]
-    )
-
-
 def _spread(items: Sequence[Any], count: int) -> list[Any]:
     """At most `count` items, evenly spaced up to the last, which the planner makes the largest."""
     count = min(count, len(items))
@@ -149,17 +143,17 @@ def _thinned(group: Group, runs: int, devices: int) -> Group:
     return group.model_copy(update={"runs": _spread(group.runs, runs), "lanes": lanes})
 
 
-def _sample(sweep: Sweep, groups: Sequence[Group], devices: int) -> tuple[list[Group], Trial]:
+def _sample(blueprints: Blueprints, groups: Sequence[Group], devices: int) -> tuple[list[Group], Trial]:
     """A part of the sweep that fits in memory, and whose shortest chunk fits in a trial."""
     sample = [
         _thinned(group, _MOST_TILES * devices * group.lanes, devices)
         for group in _spread(groups, _MOST_GROUPS)
     ]
     while True:
-        trial, runs = Trial(sweep, sample), [len(group.runs) for group in sample]
-        excess = trial.program.device_bytes / (_MEMORY_SHARE * free_memory())
+        trial, runs = Trial(blueprints.sweep, sample), [len(group.runs) for group in sample]
+        excess = trial.device_bytes / (_MEMORY_SHARE * free_memory())
         stride = max(setup.experience.stride for setup in trial.templates)
-        slowness = stride * (_step_costs(sweep, sample) @ runs) / devices / _TRIAL_SECONDS
+        slowness = stride * (step_costs(blueprints, sample) @ runs) / devices / _TRIAL_SECONDS
         if excess <= 1 and (slowness <= 1 or max(runs) <= devices):
             return sample, trial
         if max(runs) > 1:
@@ -167,7 +161,7 @@ def _sample(sweep: Sweep, groups: Sequence[Group], devices: int) -> tuple[list[G
             sample = [_thinned(each, max(fewest, int(len(each.runs) / factor)), devices) for each in sample]
         elif len(sample) > 1:
             sample = _spread(sample, len(sample) // 2)
-        elif trial.program.device_bytes <= free_memory():
+        elif trial.device_bytes <= free_memory():
             return sample, trial
         else:
             raise InputError(

@@ -1,29 +1,29 @@
-"""Running a sweep: call the program again and again, and save as it goes."""
+"""Running a sweep: plan it, then train this worker's blocks one after another."""
 
 import time
-from collections import deque
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
+import jax
 import xarray
 
-from dd_rl.engine.batch import Report
-from dd_rl.engine.pace import Pace
+from dd_rl.engine import training
+from dd_rl.engine.pace import Pace, run_costs
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import Batching, typical_steps
-from dd_rl.engine.program import Program
-from dd_rl.engine.recorder import Recorder
-from dd_rl.engine.run import State
-from dd_rl.networks.normalizer import Normalizer
-from dd_rl.store import checkpoint, folder
+from dd_rl.engine.preparation import prepare
+from dd_rl.engine.resources import Worker, parse_memory
+from dd_rl.engine.stopping import Stop
+from dd_rl.errors import InputError
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.dataset import load
-from dd_rl.store.status import Status, status
+from dd_rl.store.manifest import Block
+from dd_rl.store.status import Status, marker_of, snapshot
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import Display
 
-_SAVING_SHARE = 0.03
+_POLL_SECONDS = 1.0
 
 
 def run(
@@ -33,95 +33,85 @@ def run(
     batching: Batching = "auto",
     fresh: bool = False,
     progress: bool = True,
+    memory: int | float | str | None = None,
+    worker: tuple[int, int] | str | None = None,
 ) -> xarray.Dataset:
     """Train `sweep`, saving into the folder `out`, and return its results.
 
-    If `out` holds this sweep, it resumes with the stored plan. If it holds another, it is refused
-    unless `fresh`, which moves the old results aside. `out` defaults to `results/<file stem>`.
+    If `out` holds this sweep, or one with fewer seeds, axis values or steps, it trains only what is missing.
+    If it holds another, it is refused unless `fresh`, which moves the old results aside. `out` defaults to
+    `results/<file stem>`. What does not fit in `memory`, such as "4GiB", trains in waves.
+
+    With `worker=(i, n)`, it trains the i-th of n shares. Under `jax.distributed`, each process takes its
+    share unasked, and waits for the others.
     """
-    path = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
-    stored = folder.stored_manifest(path)
-    with Display(enabled=progress) as display:
-        if stored and not fresh:
-            folder.refuse_if_different(path, stored, sweep.resolved(), sweep.sources)
-            if status(path).complete:
-                display.say(f"All {sweep.runs:,} runs in {path} are finished; there is nothing to train.")
-                return load(path)
-        for remark in sweep.idle_interventions():
-            display.say(remark)
-        display.begin(f"Planning {sweep.runs:,} runs")
-        plan = Plan.of(sweep, batching, None if fresh else stored)
-        plan.refuse_if_too_large()
-        if stored and fresh:
-            display.say(f"Moved the old results to {folder.move_aside(path, stored)}")
-        if fresh or not stored:
-            folder.create(path, plan.manifest)
-        measurements = max(typical_steps(sweep, setup) for setup in sweep.setups) // sweep.probe_every + 1
-        lengths = {"episode": sweep.episodes or 0, "step": measurements}
-        for block, program in zip(plan.manifest.blocks, plan.programs, strict=True):
-            with BlockWriter(path, block, lengths) as writer:
-                if not writer.marker.finished.all():
-                    _train(sweep, program, writer, display)
-    return load(path)
+    root = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
+    budget, place = parse_memory(memory), Worker.of(worker)
+    if fresh and place.count > 1:
+        raise InputError(
+            f"fresh: each of the {place.count} workers would move the others' results aside; "
+            f"rename {root} yourself, or choose another folder"
+        )
+    try:
+        with Display(enabled=progress, unit="updates" if sweep.updates else "steps") as display:
+            for remark in sweep.idle_interventions():
+                display.say(remark)
+            display.begin(f"Planning {sweep.runs:,} runs")
+            plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
+            _train(plan, root, [each for each in plan.manifest.blocks if each.worker == place.index], display)
+            if worker is None and jax.process_count() > 1:
+                _wait_for_the_others(root, display)
+    except Stop as stop:
+        stopped = stop
+    else:
+        return load(root)
+    stopped.deliver()
 
 
-def _train(sweep: Sweep, program: Program, writer: BlockWriter, display: Display) -> None:
-    marker, started = writer.marker, time.perf_counter()
-    saved = None
-    if marker.notes.checkpoint:
-        display.say(f"Resuming from {marker.steps.sum():,} steps")
-        saved = _restore(program, writer.checkpoint_path())
-    display.begin(f"Compiling {len(program.batches)} group{'s' * (len(program.batches) > 1)} of runs")
-    states = program.compile(saved)
-    del saved
-    marker.notes.compile_seconds += time.perf_counter() - started
-
-    recorder, pace = Recorder(program, writer), Pace(program, marker, sweep.checkpoint_seconds)
-    running: deque[list[Report]] = deque()
-    last_chunk = last_save = time.perf_counter()
-    interval = sweep.checkpoint_seconds
-
-    def record_oldest() -> None:
-        nonlocal last_chunk
-        recorder.take(running.popleft())
-        pace.observe(time.perf_counter() - last_chunk)
-        last_chunk = time.perf_counter()
-        writer.announce()
-        display.show(Status.of([marker], sweep.episodes, sweep.last_step))
-
-    while True:
-        # One chunk is always queued, so the devices never wait for the host.
-        while len(running) < 2:
-            states, reports = program.advance(states, pace.chunk_steps)
-            running.append(reports)
-        record_oldest()
-        if marker.finished.all() or writer.crowded or last_chunk - last_save >= interval:
-            record_oldest()
-            with writer.commit() as path:
-                _save(program, states, path)
-            last_save = time.perf_counter()
-            interval = max(sweep.checkpoint_seconds, (last_save - last_chunk) / _SAVING_SHARE)
+def _train(plan: Plan, root: Path, blocks: Sequence[Block], display: Display) -> None:
+    sweep, manifest = plan.sweep, plan.manifest
+    markers = {block.name: marker_of(root, manifest, block) for block in blocks}
+    waiting = [block for block in blocks if not markers[block.name].finished.all()]
+    if not waiting:
+        own = f"All {sweep.runs:,} runs" if manifest.workers == 1 else "This worker's runs"
+        display.say(f"{own} in {root} are finished; there is nothing to train.")
+    if steps := sum(markers[block.name].steps.sum() for block in waiting):
+        display.say(f"Resuming from {steps:,} steps")
+    costs = [
+        run_costs(plan.blueprints, block.groups).sum()
+        * (1 - Status.of([markers[block.name]], *manifest.budget).fraction)
+        for block in waiting
+    ]
+    measurements = max(typical_steps(sweep, setup) for setup in sweep.setups) // sweep.probe_every + 1
+    lengths = {"episode": sweep.episodes or 0, "step": measurements}
+    program = None
+    for number, block in enumerate(waiting, 1):
+        with BlockWriter(root, block, lengths) as writer:
+            writer.refuse_if_replanned(manifest)
+            marker = markers[block.name] = writer.marker
+            reopened = marker.reopen(*manifest.budget, sweep.probe_every)
             if marker.finished.all():
-                return
+                continue
+            program = plan.program(block).after(program)
+            if not program.is_compiled:
+                wave = f"wave {number} of {len(waiting)}: " * (len(waiting) > 1)
+                groups = f"{len(block.groups)} group{'s' * (len(block.groups) > 1)}"
+                display.begin(f"Compiling {wave}{groups} of runs")
+            marker.notes.worker, marker.notes.device = block.worker, plan.device
+            training.train(
+                program,
+                training.start(program, writer, reopened),
+                writer,
+                Pace(program, marker, later_cost=sum(costs[number:])),
+                lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
+            )
 
 
-def _networks(state: State) -> dict[str, Any]:
-    """What `load_policy` needs."""
-    normalizer = state.learner.normalizer
-    return {"params": state.learner.params, **({"normalizer": normalizer._asdict()} if normalizer else {})}
-
-
-def _with_networks(state: State, params: Any = None, normalizer: Any = None) -> State:
-    return state._replace(
-        learner=state.learner._replace(params=params, normalizer=normalizer and Normalizer(**normalizer))
-    )
-
-
-def _save(program: Program, states: list[State], path: Path) -> None:
-    groups = (batch.to_runs(state) for batch, state in zip(program.batches, states, strict=True))
-    checkpoint.save(path, ((_networks(state), _with_networks(state)) for state in groups))
-
-
-def _restore(program: Program, path: Path) -> list[State]:
-    groups = checkpoint.restore(path, [_with_networks(batch.state_shapes) for batch in program.batches])
-    return [_with_networks(rest, **networks) for networks, rest in groups]
+def _wait_for_the_others(root: Path, display: Display) -> None:
+    """`jax.distributed` ends every process soon after the first one leaves, and also if one dies."""
+    while True:
+        manifest, markers = snapshot(root)
+        if (status := Status.of(markers, *manifest.budget)).complete:
+            return
+        display.show(status)
+        time.sleep(_POLL_SECONDS)

@@ -44,16 +44,21 @@ class Log(NamedTuple):
     records: Records
 
 
+def log_lengths(stride: int, schedule: Schedule) -> tuple[int, int]:
+    """The most iterations and records in a chunk."""
+    iterations = divide_up(schedule.capacity, stride)
+    return iterations, 1 + min(iterations, divide_up(iterations * stride, schedule.probe_every))
+
+
 def empty_log(run: Run, state: State, schedule: Schedule) -> Log:
-    iterations = divide_up(schedule.capacity, run.experience.stride)
-    rows = 1 + min(iterations, divide_up(iterations * run.experience.stride, schedule.probe_every))
-    record = Records(
+    iterations, rows = log_lengths(run.experience.stride, schedule)
+    one = Records(
         state.measured,
         state.measured,
         jax.eval_shape(lambda: measure(run, state, lambda _, compute, __: compute())),
     )
     episodes = jnp.zeros((iterations, run.experience.rollout_steps, *state.actor.episode.shape))
-    records = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), record)
+    records = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), one)
     return Log(episodes if schedule.logs_episodes else None, records)
 
 
@@ -120,7 +125,7 @@ def advance(
         if period := run.copy_period:
             due = arrived & crossed(period)
             state = state._replace(copied_target=select(due, run.copied_target(learner), state.copied_target))
-        state, records = _record(run, lanes, schedule, budget, moved, row, state, log.records)
+        state, records = record(run, lanes, schedule, budget, moved, row, state, log.records)
         return end, row + crossed(schedule.probe_every), state, Log(episodes, records)
 
     *_, state, log = jax.lax.while_loop(
@@ -131,7 +136,7 @@ def advance(
     return state, log
 
 
-def _record(
+def record(
     run: Run,
     lanes: Lanes,
     schedule: Schedule,
@@ -157,15 +162,16 @@ def _record(
         stop = jnp.where(finished, divide_up(steps, schedule.probe_every), multiples)
         return Records(state.measured, stop, measure(run, state, on_schedule))
 
-    record = lanes.when(due, measured, jax.tree.map(lambda leaf: leaf[row], records))
+    taken = lanes.when(due, measured, jax.tree.map(lambda leaf: leaf[row], records))
     records = jax.tree.map(
-        lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, row, 0), records, record
+        lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, row, 0), records, taken
     )
 
-    # A closing measurement leaves the sums running, in case the budget is raised.
+    # A closing measurement leaves no trace in the state, so that a raised budget can take it back.
+    periodic &= ~finished
     sums = (actor.interval, state.learner.loss)
     interval, loss = select(periodic, jax.tree.map(jnp.zeros_like, sums), sums)
-    progress = progress._replace(diverged=progress.diverged | (due & ~record.measurement.finite))
+    progress = progress._replace(diverged=progress.diverged | (due & ~taken.measurement.finite))
     state = state._replace(
         actor=actor._replace(interval=interval, progress=progress),
         learner=state.learner._replace(loss=loss),

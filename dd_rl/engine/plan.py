@@ -1,70 +1,138 @@
-"""A sweep's plan: its manifest, its programs, and what they need."""
+"""A sweep's plan: its manifest, and how that differs from the stored one."""
 
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from importlib.metadata import version
+from pathlib import Path
 from typing import get_args
 
 import jax
-import psutil
+import numpy as np
 
-from dd_rl.devices import free_memory, use_all_cores
-from dd_rl.engine.planner import Batching, hardware, plan_groups
+from dd_rl.devices import use_all_cores
+from dd_rl.engine import blocks, footprint
+from dd_rl.engine.blueprint import Blueprints
+from dd_rl.engine.planner import Batching, hardware, lanes_for, plan_groups
 from dd_rl.engine.program import Program
+from dd_rl.engine.resources import Worker, memory_budget
 from dd_rl.errors import InputError, suggestion
-from dd_rl.store.manifest import Block, Cell, Manifest
+from dd_rl.store import files
+from dd_rl.store.manifest import Block, Cell, Group, Manifest
 from dd_rl.sweep import Sweep
+from dd_rl.terminal import describe_bytes
 
 _PACKAGES = ("dd-rl", "jax", "jaxlib", "flax", "optax", "gymnax", "orbax-checkpoint", "numpy", "zarr")
-_PROCESS_BYTES = 700 << 20  # JAX and its compiler
 
 
-def describe_bytes(count: float) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
+@dataclass(frozen=True)
+class Stored:
+    """What a folder holds of the sweep."""
+
+    manifest: Manifest
+    numbers: np.ndarray  # each of its runs' in the sweep
+    done: Callable[[Block], float]  # the share of a block's work
 
 
 @dataclass(frozen=True)
 class Plan:
     sweep: Sweep
     manifest: Manifest
-    programs: list[Program]  # one for each block
+    blueprints: Blueprints
+    divisions: list[tuple[Block, list[Block]]] = field(default_factory=list)  # of stored blocks
 
     @staticmethod
-    def of(sweep: Sweep, batching: Batching = "auto", stored: Manifest | None = None) -> "Plan":
-        """A new plan, or the `stored` one."""
+    def of(
+        sweep: Sweep,
+        batching: Batching = "auto",
+        memory: int | None = None,
+        worker: Worker = Worker(0, 1),  # noqa: B008
+        stored: Stored | None = None,
+    ) -> "Plan":
+        """The stored plan where it still serves, and new blocks for whatever it lacks."""
+        if batching not in get_args(Batching):
+            raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
         use_all_cores()
-        manifest = stored or _new_manifest(sweep, batching)
-        return Plan(sweep, manifest, [Program(sweep, block.groups) for block in manifest.blocks])
+        blueprints, budget = Blueprints(sweep), memory_budget(memory)
+        old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks] if stored else []
+        missing = np.setdiff1d(np.arange(sweep.runs), stored.numbers if stored else [])
+        new = plan_groups(sweep, batching, jax.local_device_count(), hardware(), missing)
+        manifest = _manifest(sweep, worker.count, stored and stored.manifest)
+        redeal = not stored or is_changed(stored.manifest, manifest)
+        # A plan that stands is this worker's business only in its own blocks.
+        mine = [block for block in old if redeal or block.worker == worker.index]
+        done = {block.name: stored.done(block) for block in mine} if stored else {}
+        going = [block for block in mine if done[block.name] < 1] + [Block(groups=new)] * bool(new)
+        shares = [{block.worker: block.groups} for block in going]
+        if redeal:
+            left = [1 - done.get(block.name, 0) for block in going]
+            shares = blocks.deal(blueprints, [block.groups for block in going], left, worker.count)
+
+        replaced: dict[str, list[Block]] = {}
+        for block, share in zip(going, shares, strict=True):
+            parts = [
+                Block(groups=wave, worker=owner, device=_device())
+                for owner, groups in sorted(share.items())
+                for wave in blocks.waves(blueprints, groups, budget, started=bool(done.get(block.name)))
+            ]
+            whole = block.name in done and len(parts) == 1
+            replaced[block.name] = [block.model_copy(update={"worker": parts[0].worker})] if whole else parts
+        for block in {block.name: block for block in (*old, *going)}.values():
+            block.worker %= worker.count
+            manifest.blocks += replaced.get(block.name, [block])
+        divisions = [(block, replaced[block.name]) for block in old if len(replaced.get(block.name, ())) > 1]
+        return Plan(sweep, manifest, blueprints, divisions)
+
+    def program(self, block: Block) -> Program:
+        groups = block.groups
+        if (block.device or self.manifest.device) != _device():
+            groups = [self._for_these_devices(group) for group in groups]
+        return Program(self.sweep, groups, self.blueprints)
+
+    def _for_these_devices(self, group: Group) -> Group:
+        shared, devices = self.blueprints[group].template, jax.local_device_count()
+        return group.model_copy(update={"lanes": lanes_for(shared, len(group.runs), devices, hardware())})
+
+    @property
+    def device(self) -> str:
+        return _device()
 
     @property
     def memory_bytes(self) -> int:
-        """The peak on the devices. On the CPU, that includes the process and a checkpoint on its way out."""
-        if jax.default_backend() != "cpu":
-            return max(program.device_bytes for program in self.programs)
-        return _PROCESS_BYTES + max(
-            program.device_bytes + 3 * program.state_bytes for program in self.programs
-        )
+        return max(footprint.memory_bytes(self.blueprints, block.groups) for block in self.manifest.blocks)
 
     @property
     def disk_bytes(self) -> int:
-        """Before compression, with the two checkpoints that exist during a save."""
-        sweep = self.sweep
-        steps = max(setup.most_steps for setup in sweep.setups)
-        values = 4 * (sweep.episodes or 0) + 5 * (steps // sweep.probe_every + 1)
-        return 4 * values * sweep.runs + 2 * sum(program.state_bytes for program in self.programs)
+        return footprint.disk_bytes(self.blueprints, [block.groups for block in self.manifest.blocks])
 
-    def refuse_if_too_large(self) -> None:
-        free = free_memory() + (psutil.Process().memory_info().rss if jax.default_backend() == "cpu" else 0)
-        if self.memory_bytes > free:
+    def refuse_if_disk_is_short(self, root: Path, counting_stored: bool = False) -> None:
+        held = counting_stored and files.size(root / "blocks")
+        free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+        if (needed := self.disk_bytes - held) > free:
             raise InputError(
-                f"the sweep needs about {describe_bytes(self.memory_bytes)} of memory, and "
-                f"{describe_bytes(free)} is free; lower seeds, agent.buffer_size or network.hidden"
+                f"the results need about {describe_bytes(needed)} of disk, and {root} has "
+                f"{describe_bytes(free)} free; choose another folder with --out, lower seeds, "
+                f"{'episodes, ' * bool(self.sweep.episodes)}agent.buffer_size or network.hidden, "
+                "or raise probe_every"
             )
 
 
-def _new_manifest(sweep: Sweep, batching: Batching) -> Manifest:
-    if batching not in get_args(Batching):
-        raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
-    devices = jax.local_devices()
+def is_changed(stored: Manifest, planned: Manifest) -> bool:
+    """Whether the sweep has grown, or has another number of workers."""
+    return (stored.axes, stored.budget, stored.workers) != (planned.axes, planned.budget, planned.workers)
+
+
+def _device() -> str:
+    return f"{jax.local_device_count()} × {jax.local_devices()[0].device_kind}"
+
+
+def _renumbered(block: Block, numbers: np.ndarray) -> Block:
+    moved = [group.model_copy(update={"runs": numbers[group.runs].tolist()}) for group in block.groups]
+    return block.model_copy(update={"groups": moved})
+
+
+def _manifest(sweep: Sweep, workers: int, stored: Manifest | None) -> Manifest:
+    """As yet without blocks."""
     cells = [
         Cell(
             network=setup.network.resolved(),
@@ -79,7 +147,8 @@ def _new_manifest(sweep: Sweep, batching: Batching) -> Manifest:
         sources=sweep.sources,
         axes=sweep.axes,
         cells=cells,
-        blocks=[Block(groups=plan_groups(sweep, batching, len(devices), hardware()))],
-        versions={package: version(package) for package in _PACKAGES},
-        device=f"{len(devices)} × {devices[0].device_kind}",
+        blocks=[],
+        workers=workers,
+        versions=stored.versions if stored else {package: version(package) for package in _PACKAGES},
+        device=stored.device if stored else _device(),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -25,10 +25,6 @@ def hardware() -> costs.Hardware:
     return costs.CPU if jax.default_backend() == "cpu" else costs.ACCELERATOR
 
 
-def setup_of(sweep: Sweep, run: int) -> Setup:
-    return sweep.setups[run // len(sweep.seeds)]
-
-
 def template(setups: Sequence[Setup]) -> Setup:
     """The setup that is compiled for all of `setups`."""
     return replace(setups[0], network=envelope({setup.network: None for setup in setups}))
@@ -38,28 +34,45 @@ def typical_steps(sweep: Sweep, setup: Setup) -> int:
     return sweep.last_step or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
 
 
-def plan_groups(sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware) -> list[Group]:
-    """Group the runs by structure, and within that by architecture, padding where it pays."""
+def plan_groups(
+    sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware, runs: Iterable[int] | None = None
+) -> list[Group]:
+    """Group the runs, or all, by structure, and within that by architecture, padding where it pays."""
+    by_cell, seeds = defaultdict(list), len(sweep.seeds)
+    for run in range(sweep.runs) if runs is None else map(int, runs):
+        by_cell[run // seeds].append(run)
     families: dict[tuple, dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for cell, setup in enumerate(sweep.setups):
-        families[setup.structure()][setup.network.structure()].append(cell)
-    seeds = len(sweep.seeds)
+    for cell, own in by_cell.items():
+        setup = sweep.setups[cell]
+        families[setup.structure()][setup.network.structure()] += own
     groups = []
     for family in families.values():
-        architectures = sorted(family.values(), key=lambda cells: sweep.setups[cells[0]].parameters())
+        architectures = sorted(family.values(), key=lambda own: _setup_of(sweep, own[0]).parameters())
         if batching == "auto":
             parts = _cheapest_parts(sweep, architectures, devices, machine)
         else:
-            parts = (
-                architectures
-                if batching == "exact"
-                else [[cell for cells in architectures for cell in cells]]
-            )
-        for cells in parts:
-            runs = [cell * seeds + seed for cell in cells for seed in range(seeds)]
-            padded = template([sweep.setups[cell] for cell in cells])
-            groups.append(Group(runs=runs, lanes=_lanes(padded, len(runs), devices, machine)))
+            parts = [[each] for each in architectures] if batching == "exact" else [architectures]
+        for part in parts:
+            padded = template([_setup_of(sweep, own[0]) for own in part])
+            members = [run for own in part for run in own]
+            groups.append(Group(runs=members, lanes=lanes_for(padded, len(members), devices, machine)))
     return groups
+
+
+def _setup_of(sweep: Sweep, run: int) -> Setup:
+    return sweep.setups[run // len(sweep.seeds)]
+
+
+def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> float:
+    """To compile and train a group of `runs` runs."""
+    lanes = lanes_for(setup, runs, devices, machine)
+    tiles = max(1.0, runs / lanes / devices)
+    training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, machine, lanes)
+    return costs.compile_seconds(setup, machine) + training
+
+
+def lanes_for(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
+    return _lanes(setup, runs, devices, machine)
 
 
 def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
@@ -76,22 +89,16 @@ def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> in
 
 def _cheapest_parts(
     sweep: Sweep, architectures: list[list[int]], devices: int, machine: costs.Hardware
-) -> list[list[int]]:
-    """Cut the architectures, ordered by size, into the consecutive parts of least total time."""
-    steps = typical_steps(sweep, sweep.setups[architectures[0][0]])
-    best: list[tuple[float, list[list[int]]]] = [(0.0, [])]
+) -> list[list[list[int]]]:
+    """Cut the architectures' runs, ordered by size, into the consecutive parts of least total time."""
+    best: list[tuple[float, list[list[list[int]]]]] = [(0.0, [])]
     for stop in range(1, len(architectures) + 1):
-        options = []
-        cells: list[int] = []
-        padded = sweep.setups[architectures[stop - 1][0]]
+        options, runs = [], 0
+        padded = _setup_of(sweep, architectures[stop - 1][0])
         for start in reversed(range(max(0, stop - _MAX_CANDIDATES), stop)):
-            cells = architectures[start] + cells
-            padded = template([padded, sweep.setups[cells[0]]])
-            runs = len(cells) * len(sweep.seeds)
-            lanes = _lanes(padded, runs, devices, machine)
-            tiles = max(1.0, runs / lanes / devices)
-            training = steps * tiles * costs.step_seconds(padded, machine, lanes)
-            seconds = costs.compile_seconds(padded, machine) + training
-            options.append((best[start][0] + seconds, [*best[start][1], cells]))
-        best.append(min(options, key=lambda option: option[0]))
+            runs += len(architectures[start])
+            padded = template([padded, _setup_of(sweep, architectures[start][0])])
+            options.append((best[start][0] + group_seconds(sweep, padded, runs, devices, machine), start))
+        seconds, start = min(options, key=lambda option: option[0])
+        best.append((seconds, [*best[start][1], architectures[start:stop]]))
     return best[-1][1]

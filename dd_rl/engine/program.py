@@ -1,9 +1,8 @@
 """The compiled program: every group of a block advances in one call, on all devices."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,11 +12,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dd_rl.devices import cpu_compiler_options
 from dd_rl.engine import costs
-from dd_rl.engine.batch import Batch, Report, size_in_bytes
+from dd_rl.engine.background import in_background
+from dd_rl.engine.batch import Batch, Report, slot_count
+from dd_rl.engine.blueprint import Blueprints, numerics
 from dd_rl.engine.loop import Schedule
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.run import Budget, Inputs, State
-from dd_rl.errors import InputError
 from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -28,55 +28,50 @@ _CAPACITIES = [1 << power for power in range(13, 3, -1)]
 _SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
 
 
+def devices_for(groups: Sequence[Group]) -> list[Any]:
+    return jax.local_devices()[: sum(divide_up(len(group.runs), group.lanes) for group in groups)]
+
+
+def schedule_for(sweep: Sweep, groups: Sequence[Group]) -> Schedule:
+    logs_episodes, devices = sweep.episodes is not None, len(devices_for(groups))
+    bytes_per_step = sum(slot_count(group, devices) for group in groups) * (
+        16 * logs_episodes + (256 + 32 * len(sweep.setups[0].lags)) / sweep.probe_every
+    )
+    capacity = next((each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1])
+    return Schedule(sweep.probe_every, capacity, logs_episodes, hardware().tile_words)
+
+
 class Program:
-    def __init__(self, sweep: Sweep, groups: Sequence[Group]) -> None:
-        tiles = sum(divide_up(len(group.runs), group.lanes) for group in groups)
-        self.devices = jax.local_devices()[:tiles]
+    def __init__(self, sweep: Sweep, groups: Sequence[Group], blueprints: Blueprints | None = None) -> None:
+        self.sweep, self.groups, self.blueprints = sweep, groups, blueprints or Blueprints(sweep)
+        self.devices, self.schedule = devices_for(groups), schedule_for(sweep, groups)
         self._mesh = Mesh(np.array(self.devices), ("slots",))
-        self._precision = sweep.precision
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
+        self._compiled: dict[str, Any] = {}
 
         self.batches: list[Batch] = []
         load = np.zeros(len(self.devices))
         for group in groups:
-            batch = Batch(sweep, group, np.argsort(load, kind="stable"))
+            batch = Batch(sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
             np.add.at(load, batch.devices, costs.step_seconds(batch.template, hardware()))
             self.batches.append(batch)
 
-        logs_episodes = sweep.episodes is not None
-        slots = sum(batch.slot_count for batch in self.batches)
-        bytes_per_step = slots * (
-            16 * logs_episodes + (256 + 32 * len(sweep.setups[0].lags)) / sweep.probe_every
-        )
-        capacity = next(
-            (each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1]
-        )
-        self.schedule = Schedule(sweep.probe_every, capacity, logs_episodes, hardware().tile_words)
-        with self._numerics():
-            self.statistic_names, self._log_shapes = zip(
-                *(batch.describe(self.schedule) for batch in self.batches), strict=True
-            )
+    def after(self, previous: "Program | None") -> Self:
+        """Take over what the wave before has compiled, if only its runs were different."""
+        if previous and previous._shape() == self._shape():
+            self._compiled = previous._compiled
+        return self
 
-        for name in {name for log in self._log_shapes for name in log.records.measurement.values} & set(
-            sweep.axes
-        ):
-            raise InputError(
-                f"{name!r} names both a measurement and an axis of the grid; rename the measurement"
-            )
+    def _shape(self) -> Any:
+        return self.devices, [(batch.blueprint, batch.lanes, batch.slot_count) for batch in self.batches]
 
     @property
-    def state_bytes(self) -> int:
-        return sum(size_in_bytes(batch.state_shapes) * len(batch.runs) for batch in self.batches)
+    def is_compiled(self) -> bool:
+        return bool(self._compiled)
 
     @property
-    def device_bytes(self) -> int:
-        """The states, two chunks' logs, and a tile's working copies on each device."""
-        total = tile = 0
-        for batch, log in zip(self.batches, self._log_shapes, strict=True):
-            state = size_in_bytes(batch.state_shapes)
-            total += batch.slot_count * (state + 2 * size_in_bytes(log))
-            tile = max(tile, batch.lanes.count * (2 * state + costs.working_bytes(batch.template)))
-        return total + len(self.devices) * tile
+    def executable(self) -> Any:
+        return self._compiled["chunk"].result()
 
     def compile(self, saved: list[State] | None) -> list[State]:
         """Compile, and return the states on the devices: `saved` ones, in run order, or first ones."""
@@ -86,31 +81,48 @@ class Program:
             return [batch.start(each) for batch, each in zip(self.batches, inputs, strict=True)]
 
         def chunk(states: list[State], inputs: list[Inputs], budget: Budget, steps: jax.Array) -> Any:
-            results = [
-                batch.advance(self.schedule, log, budget, steps, own_inputs, state)
-                for batch, log, own_inputs, state in zip(
-                    self.batches, self._log_shapes, inputs, states, strict=True
-                )
-            ]
-            return [state for state, _ in results], [report for _, report in results]
+            return _unzipped(
+                batch.advance(self.schedule, budget, steps, own_inputs, state)
+                for batch, own_inputs, state in zip(self.batches, inputs, states, strict=True)
+            )
 
         shapes = [
-            jax.tree.map(lambda leaf, slots=batch.slot_count: self._abstract(slots, leaf), batch.state_shapes)
+            jax.tree.map(
+                lambda leaf, slots=batch.slot_count: self._abstract(slots, leaf), batch.blueprint.state_shapes
+            )
             for batch in self.batches
         ]
-        with self._numerics(), _compile_cache(), ThreadPoolExecutor(1) as background:
+        with _compile_cache():
             # XLA compiles the first program while Python traces the second.
-            if saved is None:
-                first = self._sharded(start, _SLOTS).lower(self._inputs)
-                starting = background.submit(first.compile, self._compiler_options())
-            specs = (_SLOTS, _SLOTS, _SHARED, _SHARED)
-            lowered = self._sharded(chunk, specs, donate=0).lower(
-                shapes, self._inputs, self.budget, np.int32(0)
+            first = None if saved else self._compiling(self._sharded(start, _SLOTS), self._inputs)
+            sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
+            self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0)).result()
+            if first:
+                return first.result()(self._inputs)
+        assert saved
+        return [self._place(batch.to_slots(saved.pop(0))) for batch in self.batches]
+
+    def remeasure(self, states: list[State], chosen: list[np.ndarray]) -> tuple[list[State], list[Report]]:
+        """For the `chosen` runs of each group, whose budget has been raised. `states` is used up."""
+
+        def again(states: list[State], inputs: list[Inputs], chosen: list[jax.Array], budget: Budget) -> Any:
+            return _unzipped(
+                batch.remeasure(self.schedule, budget, *own)
+                for batch, *own in zip(self.batches, chosen, inputs, states, strict=True)
             )
-            self.executable = lowered.compile(self._compiler_options())
-            if saved is None:
-                return starting.result()(self._inputs)
-        return self._place([batch.to_slots(state) for batch, state in zip(self.batches, saved, strict=True)])
+
+        slots = self._place([batch.to_slots(each) for batch, each in zip(self.batches, chosen, strict=True)])
+        arguments = states, self._inputs, slots, self.budget
+        with _compile_cache():
+            sharded = self._sharded(again, (_SLOTS, _SLOTS, _SLOTS, _SHARED), donate=0)
+            return self._compiling(sharded, *arguments).result()(*arguments)
+
+    def _compiling(self, function: Any, *arguments: Any) -> Any:
+        if function.__name__ not in self._compiled:
+            with numerics(self.sweep):
+                lowered = function.lower(*arguments)
+            self._compiled[function.__name__] = in_background(lowered.compile, self._compiler_options())
+        return self._compiled[function.__name__]
 
     def advance(self, states: list[State], steps: int) -> tuple[list[State], list[Report]]:
         """Start a chunk, and return at once. `states` is used up."""
@@ -131,11 +143,6 @@ class Program:
     def _place(self, tree: Any) -> Any:
         return jax.device_put(tree, NamedSharding(self._mesh, _SLOTS))
 
-    @contextmanager
-    def _numerics(self) -> Iterator[None]:
-        with jax.default_matmul_precision(self._precision), jax.enable_x64(False):
-            yield
-
     def _compiler_options(self) -> dict[str, Any]:
         if jax.default_backend() != "cpu":
             return {}
@@ -144,6 +151,10 @@ class Program:
         return cpu_compiler_options(
             devices, any(costs.suits_library(each.template, spare) for each in self.batches)
         )
+
+
+def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:
+    return tuple(map(list, zip(*results, strict=True)))
 
 
 @contextmanager

@@ -19,17 +19,15 @@ class Recorder:
     def __init__(self, program: Program, writer: BlockWriter) -> None:
         self._program, self._writer = program, writer
         stops = np.cumsum([len(batch.runs) for batch in program.batches])
-        self._rows = np.split(np.arange(stops[-1]), stops[:-1])
+        self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
     def take(self, reports: Sequence[Report]) -> None:
-        """Wait for a chunk, and record it."""
+        """Record a chunk that has come to the host."""
         marker, program = self._writer.marker, self._program
-        for batch, rows, names, report in zip(
-            program.batches, self._rows, program.statistic_names, jax.device_get(reports), strict=True
-        ):
+        for batch, rows, report in zip(program.batches, self.rows, reports, strict=True):
             if marker.finished[rows].all():
                 continue
-            progress = batch.to_runs(report.progress)
+            progress, names = batch.to_runs(report.progress), batch.blueprint.statistic_names
             if report.log.episodes is not None:
                 moved = progress.episodes > marker.episodes[rows]
                 self._take_episodes(rows[moved], names, report.log.episodes[batch.slots[moved]])
@@ -64,7 +62,7 @@ class Recorder:
             if "greedy" in policies:
                 greedy, gammas = (
                     _exactly(policies["greedy"]),
-                    np.array([batch.setups[each].agent.gamma for each in run]),
+                    np.array([setup.agent.gamma for setup in batch.setups])[batch.setup_index[run]],
                 )
                 true_values = mdp.discounted_values(greedy, gammas, limit)[:, mdp.live_states].mean(-1)
                 values |= {
@@ -86,7 +84,9 @@ class Recorder:
             {name: series[each] for name, series in values.items()},
         )
         np.maximum.at(marker.measurements, rows[run], stop)
+        newest = _last_of_each(run)
         for name, series in values.items():
+            marker.latest(name)[rows[run[newest]]] = series[newest]
             known = ~np.isnan(series)
             latest = _last_of_each(run[known])
             marker.final(name)[rows[run[known][latest]]] = series[known][latest]

@@ -1,30 +1,30 @@
 """Writing to one block."""
 
-import shutil
+import errno
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
-from dd_rl.errors import InputError
-from dd_rl.store import files
-from dd_rl.store.manifest import Block
-from dd_rl.store.marker import LIVE_FILE, Marker
+from dd_rl.errors import InputError, SavingError
+from dd_rl.store import commits, files
+from dd_rl.store.manifest import Block, Manifest
+from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
-_PENDING_BYTES = 256 << 20
-
-
-def checkpoint_path(folder: Path, number: int) -> Path:
-    return folder / "checkpoints" / str(number)
+PENDING_BYTES = 64 << 20
+_ANNOUNCE_SECONDS = 0.5
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def locked(root: Path, block: Block) -> BaseFileLock:
-    """The block's lock, held. The system releases it if its holder dies."""
+@contextmanager
+def locked(root: Path, block: Block) -> Iterator[None]:
+    """Hold the block's lock. The system releases it if its holder dies."""
     lock = FileLock(block.folder(root) / "lock")
     try:
         lock.acquire(timeout=1)  # `dd-rl status` may hold it for a moment
@@ -32,7 +32,25 @@ def locked(root: Path, block: Block) -> BaseFileLock:
         raise InputError(
             f"another process is training the sweep in {root}; wait for it, or stop it"
         ) from None
-    return lock
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def saving(root: Path) -> Iterator[None]:
+    """Explain a write that failed for want of room. TensorStore reports one as a ValueError."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        for reason in map(os.strerror, _NO_ROOM):
+            if reason in str(error):
+                raise SavingError(
+                    f"cannot save to {root}: {reason}. What was saved before is whole; "
+                    "make room, and run the sweep again to resume"
+                ) from error
+        raise
 
 
 class BlockWriter:
@@ -44,28 +62,34 @@ class BlockWriter:
         self._root, self._block, self._folder = root, block, block.folder(root)
         self._pending: dict[tuple[str, ...], list[list[np.ndarray]]] = defaultdict(list)
         self._pending_bytes = 0
+        self._announced = -float("inf")
 
     def __enter__(self) -> Self:
-        self._lock = locked(self._root, self._block)
-        self.marker = Marker.read(self._folder, len(self._block.runs))
-        if not self.marker.notes.checkpoint and any(
-            path.name.isdigit() and path.name != "1" for path in self.checkpoint_path().parent.glob("*")
-        ):
-            self._lock.release()
-            raise InputError(f"{self._folder} has lost its progress file; copy it back, or use --fresh")
-        self._remove_outdated()
+        with ExitStack() as held:
+            held.enter_context(saving(self._root))
+            held.enter_context(locked(self._root, self._block))
+            self.marker = Marker.read(self._folder / FILE) or Marker.empty(len(self._block.runs))
+            self._remove_leftovers()
+            held.callback(self._remove_leftovers)
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+        self._held.__exit__(*exception)  # type: ignore[arg-type]
+
+    def refuse_if_replanned(self, planned: Manifest) -> None:
+        """A block's lock keeps the plan as it is, but another process may have changed it just before."""
+        now = Manifest.read(self._root)
+        if self._block not in now.blocks or now.sweep != planned.sweep:
+            raise InputError(f"another process has changed the sweep in {self._root}, and takes it over")
 
     @property
     def crowded(self) -> bool:
         """Whether so many metrics are waiting that they should be committed now."""
-        return self._pending_bytes > _PENDING_BYTES
+        return self._pending_bytes > PENDING_BYTES
 
     def checkpoint_path(self) -> Path:
-        return checkpoint_path(self._folder, self.marker.notes.checkpoint)
+        return commits.checkpoint_path(self._folder, self.marker.notes.checkpoint)
 
     def append(
         self, dimension: str, rows: np.ndarray, columns: np.ndarray, values: Mapping[str, np.ndarray]
@@ -76,35 +100,43 @@ class BlockWriter:
 
     def announce(self) -> None:
         """Let `dd-rl status` see progress that is not committed yet."""
-        self.marker.write(self._folder, LIVE_FILE)
+        if time.monotonic() - self._announced >= _ANNOUNCE_SECONDS:
+            self._announced = time.monotonic()
+            self.marker.write(self._folder / LIVE_FILE)
+
+    def write_pending(self) -> None:
+        """Readers ignore these metrics until the next commit."""
+        from dd_rl.store import series  # Zarr is slow to import, and `dd-rl status` needs none of it
+
+        for dimension, *names in list(self._pending):
+            parts = zip(*self._pending.pop((dimension, *names)), strict=True)
+            rows, columns, *values = map(np.concatenate, parts)
+            shape, named = (len(self.marker.steps), self._lengths[dimension]), zip(names, values, strict=True)
+            series.write(self._folder, self.marker.notes, dimension, shape, rows, columns, dict(named))
+        self._pending_bytes = 0
 
     @contextmanager
     def commit(self) -> Iterator[Path]:
         """Write the metrics; let the caller save a checkpoint at the given path; then replace the marker."""
-        from dd_rl.store import series  # Zarr is slow to import, and `dd-rl status` needs none of it
-
-        started, notes = time.time(), self.marker.notes
-        for (dimension, *names), parts in self._pending.items():
-            rows, columns, *values = map(np.concatenate, zip(*parts, strict=True))
-            shape = len(self.marker.steps), self._lengths[dimension]
-            series.write(self._folder, dimension, shape, rows, columns, dict(zip(names, values, strict=True)))
-            notes.series |= dict.fromkeys(names, dimension)
-        self._pending.clear()
-        self._pending_bytes = 0
+        notes = self.marker.notes
+        self.write_pending()
         notes.checkpoint += 1
         yield self.checkpoint_path()
+        notes.checksums = commits.checksums(self.checkpoint_path())
         # Some file systems round times down, or keep their own clock: a minute allows for both.
         files.flush(
             path
             for path in self._folder.rglob("*")
-            if path.name != "lock" and path.stat().st_mtime > started - 60
+            if path.name != "lock" and path.stat().st_mtime > notes.saved_at - 60
         )
         notes.saved_at = time.time()
-        self.marker.write(self._folder)
-        self._remove_outdated()
+        self.marker.write(commits.marker_copy_path(self._folder, notes.checkpoint))
+        self.marker.write(self._folder / FILE)
+        self._remove_leftovers()
 
-    def _remove_outdated(self) -> None:
-        (self._folder / LIVE_FILE).unlink(missing_ok=True)
-        for path in self.checkpoint_path().parent.glob("*"):
-            if path != self.checkpoint_path():
-                shutil.rmtree(path, ignore_errors=True)
+    def _remove_leftovers(self) -> None:
+        # The marker on the disk decides: a commit may have failed on either side of replacing it.
+        committed = Marker.read(self._folder / FILE)
+        commits.remove_others(self._folder, committed.notes.checkpoint if committed else 0)
+        for path in [self._folder / LIVE_FILE, *self._folder.rglob(f"*{files.PARTIAL}")]:
+            path.unlink(missing_ok=True)

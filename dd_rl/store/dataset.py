@@ -16,7 +16,7 @@ from xarray.core import indexing
 from dd_rl.store import series
 from dd_rl.store.manifest import LAG_MARK, Manifest, lagged_name
 from dd_rl.store.marker import Marker
-from dd_rl.store.status import read_markers
+from dd_rl.store.status import snapshot
 
 # These are in every dataset, as NaN where no agent measures them.
 _ALWAYS = {
@@ -56,11 +56,18 @@ class _Series(BackendArray):
         for index in np.unique(block):
             marker, inside = self._blocks.markers[index], block == index
             if self._name in marker.notes.series:
-                values = series.read(self._blocks.folders[index], self._name, row[inside], columns)
-                # A writer may have put more on the disk than it has committed.
-                values[columns >= marker.committed(self._dimension)[row[inside], None]] = np.nan
-                result[inside] = values
+                result[inside] = self._committed(self._blocks.folders[index], marker, row[inside], columns)
         return result.reshape([size for each in picked for size in each.shape])
+
+    def _committed(self, folder: Path, marker: Marker, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A writer may have put more on the disk since, and gone on from a run's closing measurement."""
+        values = series.read(folder, marker.notes, self._name, rows, columns)
+        counts = marker.committed(self._dimension)[rows, None]
+        values[columns >= counts] = np.nan
+        if f"latest_{self._name}" in marker.values:
+            closing = marker.finished[rows, None] & (columns == counts - 1)
+            np.copyto(values, marker.latest(self._name)[rows, None], where=closing)
+        return values
 
 
 class _Lagged(BackendArray):
@@ -82,9 +89,9 @@ class _Lagged(BackendArray):
 def load(path: str | PathLike[str]) -> xarray.Dataset:
     """The results in a folder, as of their latest checkpoint. Series are read when they are used."""
     root = Path(path).expanduser().resolve()
-    manifest = Manifest.read(root)
-    blocks = _locate(root, manifest)
-    markers, axes, sweep = blocks.markers, tuple(manifest.axes), manifest.sweep
+    manifest, markers = snapshot(root)
+    blocks = _locate(root, manifest, markers)
+    axes, sweep = tuple(manifest.axes), manifest.sweep
 
     def per_run(name: str) -> np.ndarray:
         return blocks.gather([getattr(marker, name) for marker in markers])
@@ -129,7 +136,7 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
         "sweep": json.dumps(sweep),
         "format_version": manifest.format_version,
         "versions": json.dumps(manifest.versions),
-        "device": manifest.device,
+        "device": ", ".join({marker.notes.device or manifest.device: None for marker in markers}),
         "matmul_precision": sweep["precision"],
         "compile_seconds": sum(marker.notes.compile_seconds for marker in markers),
         "run_seconds": sum(marker.notes.run_seconds for marker in markers),
@@ -141,10 +148,10 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
     return results
 
 
-def _locate(root: Path, manifest: Manifest) -> _Blocks:
+def _locate(root: Path, manifest: Manifest, markers: list[Marker]) -> _Blocks:
     shape = tuple(map(len, manifest.axes.values()))
     block, row = np.zeros(shape, int), np.zeros(shape, int)
     for index, each in enumerate(manifest.blocks):
         runs = each.runs
         block.flat[runs], row.flat[runs] = index, np.arange(len(runs))
-    return _Blocks([each.folder(root) for each in manifest.blocks], read_markers(root, manifest), block, row)
+    return _Blocks([each.folder(root) for each in manifest.blocks], markers, block, row)

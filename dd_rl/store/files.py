@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 PARTIAL = ".partial"
@@ -24,3 +25,13 @@ def replace(path: Path, content: bytes, durably: bool = True) -> None:
     flush([partial] * durably)
     partial.replace(path)
     flush([path.parent] * durably)
+
+
+def size(folder: Path) -> int:
+    """The bytes in a folder's files, which a writer may be removing."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from dd_rl.errors import InputError
 from dd_rl.networks.shapes import Part
 from dd_rl.spaces import Spaces
+from dd_rl.store import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "manifest.json"
 # Dimensions and variables of ours, whose names nothing else in the results may take.
 RESERVED_NAMES = frozenset(
@@ -49,6 +50,8 @@ class Group(BaseModel):
 
     runs: list[int]
     lanes: int
+    # `hidden` and `channels`, where a larger group gave these runs their shape. Otherwise it just holds them.
+    padded_to: dict[str, tuple[int, ...]] | None = None
 
 
 class Block(BaseModel):
@@ -57,6 +60,8 @@ class Block(BaseModel):
     # Random, so that a lazy dataset can never read the results that replaced its own.
     name: Annotated[str, Field(pattern=r"^[0-9a-f]+$")] = Field(default_factory=lambda: secrets.token_hex(6))
     groups: list[Group]
+    worker: int = 0
+    device: str | None = None  # for which the lanes were chosen, if not the manifest's
 
     @property
     def runs(self) -> list[int]:
@@ -83,6 +88,7 @@ class Manifest(BaseModel):
     axes: dict[str, list[Any]]
     cells: list[Cell]
     blocks: list[Block]
+    workers: int = 1
     versions: dict[str, str]
     device: str
 
@@ -90,6 +96,17 @@ class Manifest(BaseModel):
     def last_step(self) -> int | None:
         """The budget, if it is in steps or updates."""
         return self.sweep["steps"] or self.sweep.get("updates")
+
+    @property
+    def budget(self) -> tuple[int | None, int | None]:
+        """In episodes, and in steps or updates. One of them is None."""
+        return self.sweep["episodes"], self.last_step
+
+    def same_as(self, other: "Manifest | None") -> bool:
+        return other is not None and self.model_dump_json() == other.model_dump_json()
+
+    def write(self, root: Path) -> None:
+        files.replace(root / FILE, self.model_dump_json().encode())
 
     @staticmethod
     def read(root: Path) -> "Manifest":

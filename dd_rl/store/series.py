@@ -1,21 +1,26 @@
 """A block's metrics: one Zarr array `[row, episode or step]` for each variable."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dd_rl.errors import InputError
+from dd_rl.store.marker import Notes
 
 FOLDER = "metrics.zarr"
 _CHUNK_VALUES, _CHUNK_COLUMNS = 1 << 18, 512
+_CODECS = ["bytes", "zstd", "crc32c"]
 
 
 def write(
     folder: Path,
+    notes: Notes,
     dimension: str,
     shape: tuple[int, int],
     rows: np.ndarray,
@@ -24,32 +29,39 @@ def write(
 ) -> None:
     """Set `values[name][i]` at (`rows[i]`, `columns[i]`), rewriting each chunk that they touch once.
 
-    `shape` is the expected one. An array grows longer as it needs.
+    `shape` is the expected one. An array grows longer as it needs. `notes` learns what now exists.
     """
-    group = zarr.open_group(folder / FOLDER, mode="a", zarr_format=3)
     length, pieces = int(columns.max()) + 1, {}
+    if not notes.series:
+        zarr.create_group(folder / FOLDER, zarr_format=3, overwrite=True)
     for name, series in values.items():
-        if name not in group:
+        if name not in notes.series:
             width = min(shape[1], _CHUNK_COLUMNS)
-            group.create_array(
-                name,
+            zarr.create_array(
+                folder / FOLDER / name,
                 shape=(shape[0], length),
                 chunks=(min(shape[0], _CHUNK_VALUES // width), width),
                 dtype="float32",
                 fill_value=np.nan,
                 compressors=(ZstdCodec(level=1), Crc32cCodec()),
                 dimension_names=("row", dimension),
+                overwrite=True,
             )
-        array = zarr.open_array(folder / FOLDER / name, mode="r+")
+            notes.series[name], notes.chunks[name] = dimension, {}
+        with _reading(folder, name):
+            array = _open(folder, name, "r+")
         if array.shape[1] < length:
             array.resize((shape[0], length))
-        height, width = array.chunks
         if array.chunks not in pieces:
-            pieces[array.chunks] = _by_chunk(rows, columns, height, width)
-        for index, piece, inside in pieces[array.chunks]:
-            content = np.array(array.blocks[index])
+            pieces[array.chunks] = _by_chunk(rows, columns, *array.chunks)
+        written = notes.chunks.get(name, {})
+        for (band, place), piece, inside in pieces[array.chunks]:
+            with _reading(folder, name):
+                _require_chunks(folder, notes, name, band, [place])
+                content = np.array(array.blocks[band, place])
             content[inside] = series[piece]
-            array.blocks[index] = content
+            array.blocks[band, place] = content
+            written[band] = max(written.get(band, 0), place + 1)
 
 
 def _by_chunk(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> list[tuple[Any, ...]]:
@@ -58,7 +70,7 @@ def _by_chunk(rows: np.ndarray, columns: np.ndarray, height: int, width: int) ->
     order = np.argsort(chunk, kind="stable")
     return [
         (
-            (rows[piece[0]] // height, columns[piece[0]] // width),
+            (int(rows[piece[0]]) // height, int(columns[piece[0]]) // width),
             piece,
             (rows[piece] % height, columns[piece] % width),
         )
@@ -66,24 +78,53 @@ def _by_chunk(rows: np.ndarray, columns: np.ndarray, height: int, width: int) ->
     ]
 
 
-def read(folder: Path, name: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def read(folder: Path, notes: Notes, name: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The values at every pair of `rows` and `columns`; NaN past the array's end."""
     result = np.full((len(rows), len(columns)), np.nan, np.float32)
-    try:
-        array = zarr.open_array(folder / FOLDER / name, mode="r")
-        stored = np.flatnonzero(columns < array.shape[1])
+    with _reading(folder, name):
+        array = _open(folder, name, "r")
+        (height, width), stored = array.chunks, np.flatnonzero(columns < array.shape[1])
         if stored.size:
             low, high = int(columns[stored].min()), int(columns[stored].max()) + 1
-            band = rows // array.chunks[0]
+            bands = rows // height
             # Slices of whole chunks read far faster than Zarr's own fancy indexing.
-            for index in np.unique(band):
-                start, inside = int(index) * array.chunks[0], np.flatnonzero(band == index)
-                content = np.asarray(array[start : start + array.chunks[0], low:high])
+            for band in np.unique(bands).tolist():
+                _require_chunks(folder, notes, name, band, range(low // width, (high - 1) // width + 1))
+                start, inside = band * height, np.flatnonzero(bands == band)
+                content = np.asarray(array[start : start + height, low:high])
                 result[np.ix_(inside, stored)] = content[rows[inside] - start][:, columns[stored] - low]
-    except FileNotFoundError:
-        raise InputError(
-            f"{folder / FOLDER / name} is gone; if the results were moved, load them again"
-        ) from None
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"{folder / FOLDER / name} is damaged: {error}") from None
     return result
+
+
+def _open(folder: Path, name: str, mode: Literal["r", "r+"]) -> zarr.Array:
+    """Only an array like ours: Zarr would import any codec that it names, and version 2 allows pickles."""
+    path = folder / FOLDER / name
+    described = json.loads((path / "zarr.json").read_bytes())
+    if [codec["name"] for codec in described["codecs"]] != _CODECS or (
+        described["data_type"],
+        described["chunk_key_encoding"]["name"],
+    ) != ("float32", "default"):
+        raise ValueError("it is not encoded as dd-rl writes it")
+    array = zarr.open_array(path, mode=mode, zarr_format=3)
+    # Otherwise a chunk of NaN would have no file, and a lost file could not be told from one.
+    return array.with_config({"write_empty_chunks": True})
+
+
+def _require_chunks(folder: Path, notes: Notes, name: str, band: int, places: Iterable[int]) -> None:
+    written = notes.chunks.get(name, {}).get(band, 0)
+    for place in places:
+        if place < written:
+            (folder / FOLDER / name / "c" / str(band) / str(place)).stat()
+
+
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, ValueError, RuntimeError, LookupError, TypeError) as error:
+        if not folder.exists():
+            raise InputError(f"{folder} is gone; if the results were moved, load them again") from None
+        raise InputError(
+            f"{folder / FOLDER / name} is damaged ({error}); copy it back, "
+            f"or delete {folder} and run the sweep again to train that block's runs anew"
+        ) from None

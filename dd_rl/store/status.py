@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from dd_rl.store.manifest import Manifest
+from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
 
@@ -32,27 +32,37 @@ class Status:
             return np.concatenate([getattr(marker, name) for marker in markers])
 
         spent = whole("episodes") / episodes if episodes else whole("steps") / (steps or 1)
-        notes = [marker.notes for marker in markers if marker.notes.steps_per_second is not None]
-        latest = max(notes, key=lambda each: each.saved_at, default=None)
+        estimates = [marker.notes for marker in markers if marker.notes.steps_per_second is not None]
+        latest = {notes.worker: notes for notes in sorted(estimates, key=lambda notes: notes.estimated_at)}
+        busy = [notes for notes in latest.values() if notes.seconds_left] or list(latest.values())
         return Status(
             runs=len(spent),
             finished=int(whole("finished").sum()),
             diverged=int(whole("diverged").sum()),
             steps=int(whole("steps").sum()),
-            fraction=float(np.where(whole("finished"), 1, spent).mean()),
-            steps_per_second=latest.steps_per_second if latest else None,
-            seconds_left=sum(each.seconds_left or 0 for each in notes) if notes else None,
+            fraction=float(np.where(whole("finished"), 1, np.minimum(spent, 1)).mean()),
+            steps_per_second=sum(notes.steps_per_second or 0 for notes in busy) if busy else None,
+            seconds_left=max((notes.seconds_left for notes in busy if notes.seconds_left), default=None),
         )
 
 
-def read_markers(root: Path, manifest: Manifest, live: bool = False) -> list[Marker]:
-    file = LIVE_FILE if live else FILE
-    return [Marker.read(block.folder(root), len(block.runs), file) for block in manifest.blocks]
+def marker_of(root: Path, manifest: Manifest, block: Block, live: bool = False) -> Marker:
+    """The block's progress towards the manifest's budget. `live` includes what is not committed yet."""
+    folder = block.folder(root)
+    ahead = Marker.read(folder / LIVE_FILE) if live and is_training(root, block) else None
+    marker = ahead or Marker.read(folder / FILE) or Marker.empty(len(block.runs))
+    marker.reopen(*manifest.budget, manifest.sweep["probe_every"])
+    return marker
 
 
-def status(root: Path) -> Status:
+def snapshot(root: Path, live: bool = False) -> tuple[Manifest, list[Marker]]:
+    """The manifest, and the markers that belong to it even if the sweep is being replanned."""
     manifest = Manifest.read(root)
-    return Status.of(read_markers(root, manifest), manifest.sweep["episodes"], manifest.last_step)
+    while True:
+        markers = [marker_of(root, manifest, block, live) for block in manifest.blocks]
+        earlier, manifest = manifest, Manifest.read(root)
+        if manifest.same_as(earlier):
+            return manifest, markers
 
 
 def diverged_runs(manifest: Manifest, markers: Sequence[Marker]) -> list[dict[str, Any]]:
@@ -69,15 +79,15 @@ def diverged_runs(manifest: Manifest, markers: Sequence[Marker]) -> list[dict[st
     ]
 
 
-def is_training(root: Path, manifest: Manifest) -> bool:
-    """Whether some process holds a block's lock."""
-    for path in (block.folder(root) / "lock" for block in manifest.blocks):
-        try:
-            if path.exists():
-                with FileLock(path, timeout=0):
-                    pass
-        except Timeout:
-            return True
-        except OSError:  # someone else's results, which we may only read
-            continue
+def is_training(root: Path, block: Block) -> bool:
+    """Whether some process holds the block's lock."""
+    path = block.folder(root) / "lock"
+    try:
+        if path.exists():
+            with FileLock(path, timeout=0):
+                pass
+    except Timeout:
+        return True
+    except OSError:  # someone else's results, which we may only read
+        pass
     return False

@@ -18,7 +18,7 @@ def test_a_huge_sweep_is_timed_by_a_few_runs_past_their_warm_up(tmp_path, monkey
     result = CliRunner().invoke(app, ["bench", *(f"--set={each}" for each in HUGE)], catch_exceptions=False)
 
     (trial,), (own,) = trials, found
-    assert trial.program.device_bytes <= 64 << 20
+    assert trial.device_bytes <= 64 << 20
     assert trial.advance(0)[0].sum() > own.runs_timed * 4_000_000
     # A random policy lasts about 8 steps on this lake, and the limit is 100.
     assert 4 < own.episode_steps < 30

@@ -10,10 +10,11 @@ from dd_rl import DQN, FrozenLake, InputError, Sweep
 from dd_rl.engine import planner
 from dd_rl.engine.plan import Plan
 from dd_rl.settings import MAX_STEPS
+from tests.helpers import program_of
 
 
 def compiled(**settings):
-    program = Plan.of(Sweep(**{"env": FrozenLake(), "network": {"hidden": [8]}, **settings})).programs[0]
+    program = program_of(Sweep(**{"env": FrozenLake(), "network": {"hidden": [8]}, **settings}))
     return program, program.compile(None)
 
 
@@ -65,10 +66,10 @@ def test_a_budget_that_could_overflow_the_clock_is_refused(budget):
 
 
 def test_memory_does_not_grow_with_the_budget_and_too_much_is_refused_before_compiling(train, tmp_path):
-    short, long = (Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (1000, 10**7))
+    short, long = (Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (5 * 10**6, 10**7))
     assert short.memory_bytes == long.memory_bytes
-    with pytest.raises(InputError, match=r"needs about .* GiB of memory.*buffer_size"):
-        train(agent=DQN(buffer_size=10**9), seeds=1000, steps=10**9)
+    with pytest.raises(InputError, match=r"single run .* needs about .* GiB of memory.*buffer_size"):
+        train(agent=DQN(buffer_size=2 * 10**9), seeds=1000, steps=2 * 10**9)
     assert not list(tmp_path.iterdir())
 
 

@@ -9,14 +9,12 @@ from dd_rl.engine.plan import Plan
 from dd_rl.experience import Minibatches
 from dd_rl.networks.normalizer import Normalizer
 from tests import toy_envs
-from tests.helpers import policy_of
+from tests.helpers import policy_of, program_of
 
 
 def learners(agent, env, chunks, **settings):
     """One run's learner at the start, and after each chunk."""
-    program = Plan.of(
-        Sweep(agent=agent, env=env, network={"hidden": [4]}, steps=sum(chunks), **settings)
-    ).programs[0]
+    program = program_of(Sweep(agent=agent, env=env, network={"hidden": [4]}, steps=sum(chunks), **settings))
     states = program.compile(None)
     for steps in (*chunks, 0):
         yield program.batches[0].to_runs(states[0]).learner

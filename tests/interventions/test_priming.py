@@ -5,7 +5,7 @@ import pytest
 import dd_rl
 from dd_rl.engine.plan import Plan
 from tests import toy_envs
-from tests.helpers import QUICK_AGENTS, playing, title
+from tests.helpers import program_of, QUICK_AGENTS, playing, title
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from tests.helpers import QUICK_AGENTS, playing, title
 def test_priming_adds_its_updates_once(agent, counts):
     priming = dd_rl.Priming(updates=64, transitions=32)
     sweep = dd_rl.Sweep(**playing(agent), network={"hidden": [8]}, interventions=priming, steps=48, seeds=4)
-    (program,) = Plan.of(sweep).programs
+    program = program_of(sweep)
     states = program.compile(None)
     for count in counts:
         states, _ = program.advance(states, 16)

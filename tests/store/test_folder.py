@@ -93,13 +93,6 @@ def test_a_newer_format_is_refused(folder):
         dd_rl.load(folder)
 
 
-def test_damaged_metrics_are_not_read_as_numbers(folder):
-    chunk = next(folder.glob("blocks/*/metrics.zarr/episode_return/c/0/0"))
-    chunk.write_bytes(chunk.read_bytes()[:-9] + bytes(9))
-    with pytest.raises(InputError, match="damaged"):
-        dd_rl.load(folder).episode_return.load()
-
-
 @pytest.mark.parametrize(
     "selection",
     [

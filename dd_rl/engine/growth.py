@@ -1,0 +1,29 @@
+"""Whether a sweep can grow out of a stored one."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dd_rl.store import growth
+from dd_rl.store.manifest import Manifest
+from dd_rl.sweep import Sweep
+
+_SHARES = np.linspace(0, 1, 21, dtype=np.float32)
+
+
+def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
+    """Each stored run's number in `sweep`. Refuses what would not give the results of a fresh start."""
+    numbers = growth.new_numbers(root, stored, sweep.resolved(), sweep.sources)
+    if stored.budget != (sweep.episodes, sweep.last_step):
+        setups = (sweep.setups[cell] for cell in np.unique(numbers // len(sweep.seeds)))
+        for agent in {id(setup.agent): setup.agent for setup in setups}.values():
+            shares: Any = _SHARES
+            if len({float(agent.step_size(share)) for share in shares}) > 1:
+                before, after = max(filter(None, stored.budget)), sweep.episodes or sweep.last_step
+                raise growth.refusal(
+                    root,
+                    f"the budget was {before:,} and is now {after:,}, and the learning rate of "
+                    f"{agent.title()} is annealed over the budget, so its runs cannot simply go on",
+                )
+    return numbers

@@ -1,0 +1,77 @@
+"""Bringing a folder into line with a sweep, before anything trains."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from dd_rl.engine.growth import new_numbers
+from dd_rl.engine.plan import Plan, Stored, is_changed
+from dd_rl.engine.planner import Batching
+from dd_rl.engine.resources import Worker
+from dd_rl.store import commits, division, folder
+from dd_rl.store.manifest import Block, Manifest
+from dd_rl.store.status import Status, marker_of
+from dd_rl.sweep import Sweep
+
+
+def prepare(
+    sweep: Sweep,
+    root: Path,
+    batching: Batching,
+    memory: int | None,
+    worker: Worker,
+    fresh: bool,
+    say: Callable[[str], None],
+) -> Plan:
+    """Workers may all do this at once: the first to change the manifest wins, and the others follow it."""
+    while True:
+        old = folder.stored_manifest(root)
+        try:
+            stored = _checked(sweep, root, old, worker, say) if old and not fresh else None
+            plan = Plan.of(sweep, batching, memory, worker, stored)
+            changed = not stored or is_changed(stored.manifest, plan.manifest)
+            if changed:
+                plan.refuse_if_disk_is_short(root, counting_stored=not fresh)
+            if old and fresh:
+                say(f"Moved the old results to {folder.move_aside(root, old)}")
+                old = None
+            if changed or plan.divisions:
+                _apply(plan, root, old, changed, say)
+            return plan
+        except folder.Replanned:
+            fresh = False
+
+
+def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
+    numbers = new_numbers(root, old, sweep)
+    for block in old.blocks:
+        if (old.workers != worker.count or block.worker == worker.index) and commits.is_damaged(
+            block.folder(root)
+        ):
+            with folder.changing(root, old, [block]):
+                commits.roll_back(block.folder(root))
+            say(f"The newest save in {block.folder(root)} was damaged; going on from the last intact one.")
+    raised = old.model_copy(update={"sweep": sweep.resolved()})
+
+    def done(block: Block) -> float:
+        status = Status.of([marker_of(root, raised, block)], *raised.budget)
+        return 1 if status.complete else min(status.fraction, 0.999)
+
+    return Stored(old, numbers, done)
+
+
+def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Callable[[str], None]) -> None:
+    """Replacing the manifest is the one step that counts, so a crash before it changes nothing."""
+    affected = old.blocks if old and changed else [source for source, _ in plan.divisions]
+    with folder.changing(root, old, affected):
+        for source, parts in plan.divisions:
+            division.divide(root, source, parts)
+        plan.manifest.write(root)
+    if not old:
+        return
+    if added := plan.sweep.runs - sum(len(block.runs) for block in old.blocks):
+        say(f"Adding {added:,} runs")
+    if old.budget != plan.manifest.budget:
+        before, after = (max(filter(None, each.budget)) for each in (old, plan.manifest))
+        say(f"Raising the budget from {before:,} to {after:,}")
+    if plan.divisions:
+        say("Divided the stored runs anew, for these workers and this memory")

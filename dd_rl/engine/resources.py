@@ -1,0 +1,53 @@
+"""What this process has to work with: its place among the workers, and its memory."""
+
+import re
+from typing import NamedTuple
+
+import psutil
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from dd_rl.deferred import jax
+from dd_rl.devices import free_memory, use_all_cores
+from dd_rl.errors import InputError
+
+MAX_WORKERS = 1000  # the size of a job array under SLURM's defaults
+_LEAST_BYTES = 1 << 20
+
+
+class Worker(NamedTuple):
+    index: int  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
+
+    @staticmethod
+    def of(given: tuple[int, int] | str | None) -> "Worker":
+        """From (I, N) or "I/N". By default, this process's place under `jax.distributed`."""
+        if given is None:
+            use_all_cores()
+            return Worker(jax.process_index(), jax.process_count())
+        text = given if isinstance(given, str) else "/".join(map(str, given))
+        numbers = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if not numbers or not int(numbers[1]) < int(numbers[2]) <= MAX_WORKERS:
+            raise InputError(
+                f"worker: {given!r} should be I/N, for worker I of N: I counts from 0, "
+                f"and N is at most {MAX_WORKERS:,}"
+            )
+        return Worker(int(numbers[1]), int(numbers[2]))
+
+
+def parse_memory(given: int | float | str | None) -> int | None:
+    if given is None:
+        return None
+    # SLURM's 4G is 4 GiB.
+    spelled = re.sub(r"(?i)([kmgt])$", r"\1iB", given.strip()) if isinstance(given, str) else f"{given:.0f}"
+    try:
+        if (size := TypeAdapter(ByteSize).validate_python(spelled)) >= _LEAST_BYTES and "," not in spelled:
+            return int(size)
+    except ValidationError:
+        pass
+    raise InputError(f"memory: {given!r} should be a size with its unit, such as 4GiB or 800MB")
+
+
+def memory_budget(asked: int | None) -> int:
+    """On the CPU, for the whole process; on accelerators, for all of them together."""
+    free = free_memory() + (psutil.Process().memory_info().rss if jax.default_backend() == "cpu" else 0)
+    return asked or free * 9 // 10

@@ -1,0 +1,91 @@
+"""A block's last two commits: each a checkpoint, and a copy of the marker that went with it."""
+
+import shutil
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from dd_rl.errors import InputError
+from dd_rl.store.marker import FILE, Marker
+
+
+def checkpoint_path(folder: Path, number: int) -> Path:
+    return folder / "checkpoints" / str(number)
+
+
+def marker_copy_path(folder: Path, number: int) -> Path:
+    return checkpoint_path(folder, number).with_suffix(".npz")
+
+
+def checksums(checkpoint: Path) -> dict[str, int]:
+    """Orbax checks its indexes, but not the arrays themselves."""
+    found = {}
+    for path in filter(Path.is_file, checkpoint.rglob("*")):
+        with path.open("rb") as file:
+            checksum = 0
+            while part := file.read(1 << 20):
+                checksum = zlib.crc32(part, checksum)
+        found[path.relative_to(checkpoint).as_posix()] = checksum
+    return found
+
+
+def is_intact(folder: Path, marker: Marker, item: str = "") -> bool:
+    """Whether the marker's checkpoint, or one item of it, is as it was written."""
+    path = checkpoint_path(folder, marker.notes.checkpoint) / item
+    prefix = item and f"{item}/"
+    wanted = {
+        (name.removeprefix(prefix), checksum)
+        for name, checksum in marker.notes.checksums.items()
+        if name.startswith(prefix)
+    }
+    try:
+        return path.is_dir() and wanted <= checksums(path).items()
+    except FileNotFoundError:  # a writer has just removed it
+        return False
+
+
+def _numbers(folder: Path) -> list[int]:
+    """Of the commits on the disk, newest first."""
+    stems = {path.stem for path in (folder / "checkpoints").glob("*")}
+    return sorted(map(int, filter(str.isdecimal, stems)), reverse=True)
+
+
+def _readable(path: Path) -> Marker | None:
+    with suppress(InputError):
+        return Marker.read(path)
+    return None
+
+
+def is_damaged(folder: Path) -> bool:
+    """Whether the newest commit needs repair. Finished results may do without their checkpoints."""
+    if marker := _readable(folder / FILE):
+        kept = checkpoint_path(folder, marker.notes.checkpoint).exists()
+        return (kept or not marker.finished.all()) and not is_intact(folder, marker)
+    return (folder / FILE).exists() or max(_numbers(folder), default=0) > 1
+
+
+def roll_back(folder: Path) -> None:
+    """Make the newest intact commit the current one. The caller holds the block's lock."""
+    numbers, current = _numbers(folder), _readable(folder / FILE)
+    for number in numbers:
+        if (marker := _readable(marker_copy_path(folder, number))) and is_intact(folder, marker):
+            marker.write(folder / FILE)
+            return
+    if numbers != [1] or (current and not current.notes.checksums):
+        raise InputError(
+            f"{folder} has no intact checkpoint; copy it back, or delete that folder to train its runs again"
+        )
+    (folder / FILE).unlink(missing_ok=True)  # before the first commit there was the start
+
+
+def remove_others(folder: Path, newest: int) -> None:
+    kept = {
+        path(folder, number)
+        for path in (checkpoint_path, marker_copy_path)
+        for number in (newest - 1, newest)
+    }
+    for path in set((folder / "checkpoints").glob("*")) - kept:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
