@@ -75,7 +75,9 @@ class Reader(threading.Thread):
             if {"episode", "step"} & set(values.dims):
                 true = self.truth[name].reindex_like(values).where(values.notnull())
                 np.testing.assert_array_equal(values, true, err_msg=str(name))
-        assert (seen.episode_length.sum("episode") <= seen.total_steps).all(), "uncommitted episodes were seen"
+        assert (seen.episode_length.sum("episode") <= seen.total_steps).all(), (
+            "uncommitted episodes were seen"
+        )
 
 
 def is_saving(folder: Path) -> bool:

@@ -1,6 +1,5 @@
 """Loading one run's networks."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -98,16 +97,14 @@ def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:
 
 
 def _latest_networks(root: Path, manifest: Manifest, block: Block, group: int) -> Params:
-    folder, tried = block.folder(root), 0
-    # A writer may remove a checkpoint while we read it, and then there is a newer one.
-    while (marker := marker_of(root, manifest, block)).notes.checkpoint != tried:
-        tried = marker.notes.checkpoint
-        if commits.is_intact(folder, marker, "networks"):
-            with suppress(InputError):
-                return checkpoint.read_networks(commits.checkpoint_path(folder, tried), group)
-    if not tried:
-        raise InputError(f"{root} has no checkpoint of this run yet")
-    raise InputError(
-        f"the checkpoint {commits.checkpoint_path(folder, tried)} is damaged or missing; "
-        "if it is damaged, running the sweep again repairs it"
-    )
+    def latest() -> int:
+        return marker_of(root, manifest, block).notes.checkpoint
+
+    while number := latest():
+        try:
+            path = commits.checkpoint_path(block.folder(root), number)
+            return checkpoint.read(path, group, with_state=False).networks
+        except InputError:
+            if latest() == number:  # otherwise a writer replaced it while we read
+                raise
+    raise InputError(f"{root} has no checkpoint of this run yet")

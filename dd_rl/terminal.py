@@ -40,7 +40,7 @@ def describe_status(status: Status, unit: str) -> str:
 
 
 class Display:
-    def __init__(self, enabled: bool, unit: str) -> None:
+    def __init__(self, enabled: bool, unit: str = "steps") -> None:
         self._unit = unit
         self._console = plain_console()
         self._console.quiet = not enabled

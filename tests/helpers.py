@@ -14,9 +14,9 @@ import xarray
 
 import dd_rl
 from dd_rl.agents import BUILT_IN
+from dd_rl.engine.pace import Pace
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.run import Run
-from dd_rl.engine.pace import Pace
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
 

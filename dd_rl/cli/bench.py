@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from dd_rl.cli.tables import _print_table
+from dd_rl.cli.tables import print_table
 from dd_rl.engine.bench import Speed, speeds
 from dd_rl.engine.planner import Batching
 from dd_rl.sweep import Sweep
@@ -45,7 +45,7 @@ def print_bench(sweep: Sweep, batching: Batching) -> None:
         for each in sorted(found, key=lambda each: each.seeds)
     )
     unit = "updates" if sweep.updates else "steps"
-    _print_table([], ["seeds", "runs", "runs timed", f"{unit}/s", "training"], rows, len(found))
+    print_table([], ["seeds", "runs", "runs timed", f"{unit}/s", "training"], rows, len(found))
     console.print(
         f"On {len(devices)} × {devices[0].device_kind}, this sweep would train for about {_training(own)}, "
         f"after {describe_seconds(own.compile_seconds)} of compiling."

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MAX_ROWS = 100
 
 
-def _print_table(
+def print_table(
     labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]], count: int
 ) -> None:
     table = Table(*labels, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -41,7 +41,7 @@ def _print_table(
 
 def print_summary(results: xarray.Dataset) -> None:
     table = summary_table(results)
-    _print_table(table.labels, table.numbers, table.rows, table.length)
+    print_table(table.labels, table.numbers, table.rows, table.length)
     console, total = plain_console(), int(results.total_steps.sum())
     unit = "updates" if counts_updates(results) else "steps"
     for note in table.notes:
@@ -78,7 +78,7 @@ def print_plan(plan: Plan) -> None:
     for group in (group for block in blocks for group in block.groups):
         kinds[plan.blueprints[group]].append(group)
     rows = (_plan_row(sweep, blueprint, groups) for blueprint, groups in kinds.items())
-    _print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(kinds))
+    print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(kinds))
     if len(blocks) > 1:
         console.print(f"Waves:  {len(blocks):,}, of up to {max(len(block.runs) for block in blocks):,} runs")
     console.print(f"Memory: about {describe_bytes(plan.memory_bytes)}")

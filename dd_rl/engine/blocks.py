@@ -16,6 +16,7 @@ from dd_rl.store.manifest import Group
 from dd_rl.terminal import describe_bytes
 
 _NEARLY_FREE = 1.1
+_PIECES_EACH = 4  # that a worker gets at least, of the groups that are costly to slice
 # A CPU gains nothing from larger waves than these, which save and stop within seconds.
 _WAVE_BYTES, _WAVE_RUNS, _ROUND_SECONDS = 128 << 20, 8192, 1.0  # for each device
 _ROUND_STEPS = 64
@@ -51,8 +52,16 @@ def deal(
     total, pieces = max(sum(whole), 1e-9), []
     for (index, group), seconds in zip(groups, whole, strict=True):
         runs = len(group.runs)
-        sliced = workers * left[index] * seconds_of(blueprints, group, divide_up(runs, workers))
-        count = workers if sliced <= _NEARLY_FREE * seconds else math.ceil(2 * workers * seconds / total)
+        each, extra = divmod(runs, workers)
+        sliced = left[index] * sum(
+            count * seconds_of(blueprints, group, max(1, size))
+            for count, size in ((extra, each + 1), (workers - extra, each))
+        )
+        count = (
+            workers
+            if sliced <= _NEARLY_FREE * seconds
+            else math.ceil(_PIECES_EACH * workers * seconds / total)
+        )
         count = max(1, min(count, workers, runs))
         for first in range(count):
             own = group.runs[first::count]

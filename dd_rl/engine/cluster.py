@@ -73,9 +73,9 @@ class Request:
             if key in _HAS_AN_OPTION:
                 raise InputError(f"--sbatch {text}: use --{key}")
             options[key] = value if equals else True
-        for key, value in options.items():
-            if not str(value).isprintable():  # a line break would start a command in the job's script
-                raise InputError(f"--{key} {value!r}: should be one line of text")
+        for key, setting in options.items():
+            if not str(setting).isprintable():  # a line break would start a command in the job's script
+                raise InputError(f"--{key} {setting!r}: should be one line of text")
         return cls(_minutes(time), cpus, gpus, parse_memory(memory) or 0, options)
 
 

@@ -15,7 +15,7 @@ from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 
 # On the CPU, as `benchmarks/scaling.py` finds them.
-_PROCESS_BYTES = 560 << 20  # JAX, Orbax and the compiler
+_PROCESS_BYTES = 560 << 20  # JAX and its compiler
 _GROUP_BYTES = 50 << 20  # compiling one
 _SAVING_COPIES, _WRITING_COPIES = 2, 3  # of the state, and of the metrics that wait for a commit
 

@@ -22,7 +22,7 @@ from dd_rl.store.manifest import Block, Cell, Group, Manifest
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import describe_bytes
 
-_PACKAGES = ("dd-rl", "jax", "jaxlib", "flax", "optax", "gymnax", "orbax-checkpoint", "numpy", "zarr")
+_PACKAGES = ("dd-rl", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "zarr")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Plan:
         old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks] if stored else []
         missing = np.setdiff1d(np.arange(sweep.runs), stored.numbers if stored else [])
         new = plan_groups(sweep, batching, jax.local_device_count(), hardware(), missing)
-        manifest = _manifest(sweep, worker.count, stored and stored.manifest)
+        manifest = _manifest(sweep, worker.count, stored.manifest if stored else None)
         redeal = not stored or is_changed(stored.manifest, manifest)
         # A plan that stands is this worker's business only in its own blocks.
         mine = [block for block in old if redeal or block.worker == worker.index]

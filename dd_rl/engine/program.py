@@ -107,8 +107,8 @@ class Program:
 
         def again(states: list[State], inputs: list[Inputs], chosen: list[jax.Array], budget: Budget) -> Any:
             return _unzipped(
-                batch.remeasure(self.schedule, budget, *own)
-                for batch, *own in zip(self.batches, chosen, inputs, states, strict=True)
+                batch.remeasure(self.schedule, budget, slots, own_inputs, state)
+                for batch, slots, own_inputs, state in zip(self.batches, chosen, inputs, states, strict=True)
             )
 
         slots = self._place([batch.to_slots(each) for batch, each in zip(self.batches, chosen, strict=True)])

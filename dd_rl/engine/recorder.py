@@ -30,7 +30,7 @@ class Recorder:
             progress, names = batch.to_runs(report.progress), batch.blueprint.statistic_names
             if report.log.episodes is not None:
                 moved = progress.episodes > marker.episodes[rows]
-                self._take_episodes(rows[moved], names, report.log.episodes[batch.slots[moved]])
+                self._take_episodes(rows[moved], names, np.asarray(report.log.episodes)[batch.slots[moved]])
             finished = progress.finished(program.budget)
             self._take_records(batch, rows, batch.to_runs(report.log.records), finished & ~progress.diverged)
             marker.steps[rows], marker.episodes[rows] = progress.steps, progress.episodes

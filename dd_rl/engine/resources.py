@@ -1,6 +1,7 @@
 """What this process has to work with: its place among the workers, and its memory."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
@@ -37,13 +38,12 @@ class Worker(NamedTuple):
 def parse_memory(given: int | float | str | None) -> int | None:
     if given is None:
         return None
-    # SLURM's 4G is 4 GiB.
-    spelled = re.sub(r"(?i)([kmgt])$", r"\1iB", given.strip()) if isinstance(given, str) else f"{given:.0f}"
-    try:
+    spelled = re.sub(r"(?i)([kmgt])$", r"\1iB", str(given).strip())  # SLURM's 4G is 4 GiB
+    with suppress(ValueError):
+        spelled = f"{float(spelled):.0f}"
+    with suppress(ValidationError):
         if (size := TypeAdapter(ByteSize).validate_python(spelled)) >= _LEAST_BYTES and "," not in spelled:
             return int(size)
-    except ValidationError:
-        pass
     raise InputError(f"memory: {given!r} should be a size with its unit, such as 4GiB or 800MB")
 
 

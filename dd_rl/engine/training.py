@@ -107,9 +107,9 @@ def _save(program: Program, states: list[State], path: Path) -> None:
 
 
 def _restore(program: Program, path: Path) -> list[State]:
-    states, groups = [], checkpoint.read(path)
-    for batch in program.batches:
-        saved = groups.pop(0)  # so that its memory is freed as we go
+    states = []
+    for index, batch in enumerate(program.batches):
+        saved = checkpoint.read(path, index)
         rest = saved.rest(_with_networks(batch.blueprint.state_shapes))
         if rest is None:
             raise InputError(

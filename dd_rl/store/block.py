@@ -1,7 +1,6 @@
 """Writing to one block."""
 
 import errno
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -40,17 +39,16 @@ def locked(root: Path, block: Block) -> Iterator[None]:
 
 @contextmanager
 def saving(root: Path) -> Iterator[None]:
-    """Explain a write that failed for want of room. TensorStore reports one as a ValueError."""
+    """Explain a write that failed for want of room."""
     try:
         yield
-    except (OSError, ValueError) as error:
-        for reason in map(os.strerror, _NO_ROOM):
-            if reason in str(error):
-                raise SavingError(
-                    f"cannot save to {root}: {reason}. What was saved before is whole; "
-                    "make room, and run the sweep again to resume"
-                ) from error
-        raise
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise SavingError(
+            f"cannot save to {root}: {error.strerror}. What was saved before is whole; "
+            "make room, and run the sweep again to resume"
+        ) from error
 
 
 class BlockWriter:
@@ -80,7 +78,7 @@ class BlockWriter:
     def refuse_if_replanned(self, planned: Manifest) -> None:
         """A block's lock keeps the plan as it is, but another process may have changed it just before."""
         now = Manifest.read(self._root)
-        if self._block not in now.blocks or now.sweep != planned.sweep:
+        if self._block not in now.blocks or now.budget != planned.budget:
             raise InputError(f"another process has changed the sweep in {self._root}, and takes it over")
 
     @property

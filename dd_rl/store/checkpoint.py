@@ -1,19 +1,15 @@
-"""Training state in Orbax checkpoints. No other module uses Orbax.
-
-For each group, `networks` holds the parameters by name and `state` holds all else as one row of bytes
-for each run. Orbax spends about 2 ms on every array, and a state has dozens.
-"""
+"""Training state on the disk: for each group, its networks by name, and all else as a row of bytes a run."""
 
 import json
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import orbax.checkpoint.experimental.v1 as ocp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from numcodecs import Zstd
 
 from dd_rl.errors import InputError
 
@@ -74,43 +70,37 @@ def _columns(state: np.ndarray, widths: list[int]) -> list[np.ndarray]:
     return np.split(state, np.cumsum(widths)[:-1], axis=1)
 
 
-def _alone() -> ocp.Context:
-    """Under `jax.distributed`, Orbax would wait for the other processes, which save other blocks."""
-    context, me = ocp.Context(), jax.process_index()
-    context.multiprocessing.primary_host, context.multiprocessing.active_processes = me, {me}
-    context.multiprocessing.barrier_sync_key_prefix = f"dd_rl_{me}"
-    return context
-
-
 def write(path: Path, groups: Iterable[Saved]) -> None:
-    named = {f"group_{index}": group for index, group in enumerate(groups)}
-    items = {
-        item: {name: getattr(group, item) for name, group in named.items()} for item in Saved._fields[:2]
-    }
-    layouts: Any = [group.layout for group in named.values()]
-    with _alone():
-        ocp.save_checkpointables(path, items, custom_metadata={"layouts": layouts})
+    path.mkdir(parents=True)
+    for index, group in enumerate(groups):
+        networks = flatten_dict(group.networks)
+        contents = json.dumps({"networks": list(networks), "layout": group.layout})
+        np.savez(
+            path / f"{index}.npz",
+            *networks.values(),
+            state=np.frombuffer(Zstd(level=1).encode(group.state), np.uint8),
+            contents=np.frombuffer(contents.encode(), np.uint8),
+            allow_pickle=False,
+        )
 
 
-def read(path: Path) -> list[Saved]:
-    with _reading(path):
-        layouts = ocp.checkpointables_metadata(path).custom_metadata["layouts"]
-        stored = ocp.load_checkpointables(path)
-        return [
-            Saved(stored["networks"][f"group_{index}"], np.asarray(stored["state"][f"group_{index}"]), layout)
-            for index, layout in enumerate(layouts)
-        ]
-
-
-def read_networks(path: Path, group: int) -> Any:
-    with _reading(path):
-        return ocp.load(path, checkpointable_name="networks")[f"group_{group}"]
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def read(path: Path, group: int, with_state: bool = True) -> Saved:
     try:
-        with _alone():
-            yield
-    except Exception as error:  # Orbax and TensorStore raise many kinds
-        raise InputError(f"the checkpoint {path} is damaged or missing") from error
+        if (path / "networks").is_dir():
+            from dd_rl.store import orbax_checkpoint
+
+            return Saved(*orbax_checkpoint.read(path, group))
+        with np.load(path / f"{group}.npz", allow_pickle=False) as stored:
+            contents = json.loads(stored["contents"].tobytes())
+            networks = {
+                tuple(name): stored[f"arr_{index}"] for index, name in enumerate(contents["networks"])
+            }
+            state = np.frombuffer(Zstd().decode(stored["state"]) if with_state else b"", np.uint8)
+        runs = len(next(iter(networks.values())))
+        return Saved(unflatten_dict(networks), state.reshape(runs, state.size // runs), contents["layout"])
+    except MemoryError:
+        raise
+    except Exception as error:  # the zip, Zstandard and Orbax readers raise many kinds
+        raise InputError(
+            f"the checkpoint {path} is damaged or missing; running the sweep again repairs a damaged one"
+        ) from error

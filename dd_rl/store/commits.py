@@ -18,28 +18,21 @@ def marker_copy_path(folder: Path, number: int) -> Path:
 
 
 def checksums(checkpoint: Path) -> dict[str, int]:
-    """Orbax checks its indexes, but not the arrays themselves."""
     found = {}
-    for path in filter(Path.is_file, checkpoint.rglob("*")):
+    for path in checkpoint.glob("*.npz"):
         with path.open("rb") as file:
             checksum = 0
             while part := file.read(1 << 20):
                 checksum = zlib.crc32(part, checksum)
-        found[path.relative_to(checkpoint).as_posix()] = checksum
+        found[path.name] = checksum
     return found
 
 
-def is_intact(folder: Path, marker: Marker, item: str = "") -> bool:
-    """Whether the marker's checkpoint, or one item of it, is as it was written."""
-    path = checkpoint_path(folder, marker.notes.checkpoint) / item
-    prefix = item and f"{item}/"
-    wanted = {
-        (name.removeprefix(prefix), checksum)
-        for name, checksum in marker.notes.checksums.items()
-        if name.startswith(prefix)
-    }
+def is_intact(folder: Path, marker: Marker) -> bool:
+    """Whether the marker's checkpoint is as it was written."""
+    path = checkpoint_path(folder, marker.notes.checkpoint)
     try:
-        return path.is_dir() and wanted <= checksums(path).items()
+        return path.is_dir() and marker.notes.checksums.items() <= checksums(path).items()
     except FileNotFoundError:  # a writer has just removed it
         return False
 

@@ -1,6 +1,7 @@
 """Copying a block's runs into smaller blocks, for more workers or less memory."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
     folder = source.folder(root)
     if not (marker := Marker.read(folder / FILE)):
         return
-    saved = checkpoint.read(commits.checkpoint_path(folder, marker.notes.checkpoint))
+    # One group is in memory at a time, and consecutive waves mostly come from the same one.
+    saved = lru_cache(1)(partial(checkpoint.read, commits.checkpoint_path(folder, marker.notes.checkpoint)))
     row_of = {run: row for row, run in enumerate(source.runs)}
     starts = np.cumsum([0, *(len(group.runs) for group in source.groups)])
     lengths = {each: max(1, int(marker.committed(each).max())) for each in ("episode", "step")}
@@ -30,7 +32,9 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
             _copy_series(folder, marker, np.concatenate(rows), writer)
             with writer.commit() as path:
                 groups = zip(origins, rows, strict=True)
-                checkpoint.write(path, (saved[index].of_rows(own - starts[index]) for index, own in groups))
+                checkpoint.write(
+                    path, (saved(int(index)).of_rows(own - starts[index]) for index, own in groups)
+                )
 
 
 def _copy_series(folder: Path, marker: Marker, rows: np.ndarray, writer: BlockWriter) -> None:

@@ -66,7 +66,9 @@ def test_a_budget_that_could_overflow_the_clock_is_refused(budget):
 
 
 def test_memory_does_not_grow_with_the_budget_and_too_much_is_refused_before_compiling(train, tmp_path):
-    short, long = (Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (5 * 10**6, 10**7))
+    short, long = (
+        Plan.of(Sweep(agent=DQN(), env=FrozenLake(), episodes=count)) for count in (5 * 10**6, 10**7)
+    )
     assert short.memory_bytes == long.memory_bytes
     with pytest.raises(InputError, match=r"single run .* needs about .* GiB of memory.*buffer_size"):
         train(agent=DQN(buffer_size=2 * 10**9), seeds=1000, steps=2 * 10**9)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from dd_rl import A2C, DQN, PPO, SAC, Gymnax, Sweep
-from dd_rl.engine.plan import Plan
 from dd_rl.experience import Minibatches
 from dd_rl.networks.normalizer import Normalizer
 from tests import toy_envs

@@ -97,7 +97,8 @@ def test_two_distributed_processes_each_take_a_share_and_return_the_whole(file, 
 import sys, jax, dd_rl
 jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on the host's own address
 jax.distributed.initialize(
-    "{address}", 2, int(sys.argv[1]), cluster_detection_method="deactivate", coordinator_bind_address="{address}"
+    "{address}", 2, int(sys.argv[1]),
+    cluster_detection_method="deactivate", coordinator_bind_address="{address}",
 )
 assert dd_rl.run(dd_rl.Sweep.from_file(sys.argv[2]), sys.argv[3]).finished.all()
 """
@@ -107,7 +108,10 @@ assert dd_rl.run(dd_rl.Sweep.from_file(sys.argv[2]), sys.argv[3]).finished.all()
         for index in "01"
     ]
     assert [process.wait(200) for process in processes] == [0, 0]
-    assert sorted((block.worker, len(block.runs)) for block in Manifest.read(tmp_path).blocks) == [(0, 5), (1, 5)]
+    assert sorted((block.worker, len(block.runs)) for block in Manifest.read(tmp_path).blocks) == [
+        (0, 5),
+        (1, 5),
+    ]
     assert_agrees(tmp_path, expected)
 
 
@@ -165,12 +169,10 @@ def test_more_workers_than_runs_leaves_some_idle(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_exits(file, tmp_path, number):
     arguments = command("run", file, "--out", tmp_path, "--set", "steps=1e9")
-    with subprocess.Popen(
-        arguments,
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
-    ) as child:
+    # A handler of ours makes the child's the default, where a shell's background job would ignore the signal.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as child:
+        signal.signal(signal.SIGINT, usual)
         assert any("steps/s" in line for line in child.stdout)
         assert "running" in dd_rl_cli("status", tmp_path).stdout
         child.send_signal(number)
@@ -198,7 +200,9 @@ def test_memory_without_a_clear_size_is_refused(text):
         parse_memory(text)
 
 
-@pytest.mark.parametrize(("text", "minutes"), [("90", 90), ("5:30", 6), ("4:00:00", 240), ("2-03", 3060), ("1-00:30", 1470)])
+@pytest.mark.parametrize(
+    ("text", "minutes"), [("90", 90), ("5:30", 6), ("4:00:00", 240), ("2-03", 3060), ("1-00:30", 1470)]
+)
 def test_times_are_read_as_slurm_reads_them(text, minutes):
     assert cluster.Request.of(text, 1, 0, "1GiB", {}, []).minutes == minutes
 

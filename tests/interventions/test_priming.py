@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 
 import dd_rl
-from dd_rl.engine.plan import Plan
 from tests import toy_envs
-from tests.helpers import program_of, QUICK_AGENTS, playing, title
+from tests.helpers import QUICK_AGENTS, playing, program_of, title
 
 
 @pytest.mark.parametrize(

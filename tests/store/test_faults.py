@@ -79,8 +79,8 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     ("pattern", "damage", "resumed"),
     [
-        ("checkpoints/2/state/**/*", flip_a_bit, 1),
-        ("checkpoints/2/networks/**/*", Path.unlink, 1),
+        ("checkpoints/2/*", flip_a_bit, 1),
+        ("checkpoints/2/*", Path.unlink, 1),
         ("progress.npz", cut_short, 2),
         ("progress.npz", Path.unlink, 2),
     ],
@@ -97,7 +97,7 @@ def test_a_damaged_newest_save_loses_only_recent_work(half, expected, capsys, pa
 
 
 def test_a_finished_sweep_reports_its_damaged_networks_and_repairs_them(whole, expected):
-    flip_a_bit(largest(whole, "checkpoints/1/networks/**/d/*"))
+    cut_short(largest(whole, "checkpoints/1/*"))
     with pytest.raises(InputError, match="damaged"):
         dd_rl.load_policy(whole, seed=0)
     assert_same(run(whole), expected)
@@ -133,7 +133,11 @@ def test_resuming_does_not_write_over_damaged_metrics_and_the_advice_works(half,
 @pytest.mark.parametrize("room", [500, 6000], ids=["metrics", "checkpoint"])
 def test_a_full_disk_loses_nothing(half, expected, monkeypatch, room):
     """The system refuses to let any file grow past `room` bytes, from the start of a save."""
-    before, commit, usual = dd_rl.load(half).load(), BlockWriter.commit, resource.getrlimit(resource.RLIMIT_FSIZE)
+    before, commit, usual = (
+        dd_rl.load(half).load(),
+        BlockWriter.commit,
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
 
     def without_room(writer):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
@@ -151,7 +155,9 @@ def test_a_full_disk_loses_nothing(half, expected, monkeypatch, room):
 
 
 def test_results_too_large_for_the_disk_are_refused_at_once(tmp_path):
-    sweep = dd_rl.Sweep(agent=dd_rl.QLearning(), env=dd_rl.FrozenLake(), seeds=10**4, steps=10**9, probe_every=1)
+    sweep = dd_rl.Sweep(
+        agent=dd_rl.QLearning(), env=dd_rl.FrozenLake(), seeds=10**4, steps=10**9, probe_every=1
+    )
     with pytest.raises(InputError, match=r"need about .* GiB of disk.*free.*probe_every"):
         dd_rl.run(sweep, tmp_path / "results", progress=False)
     assert not list(tmp_path.iterdir())

@@ -1,16 +1,19 @@
-import signal
-import subprocess
-import time
-
 import numpy as np
 import pytest
 import xarray
 
 import dd_rl
-from dd_rl.store.block import BlockWriter
-from dd_rl.store.marker import Marker
 from dd_rl.terminal import Display
-from tests.helpers import Crash, crash_after, QUICK_AGENTS, assert_same_params, command, dd_rl_cli, playing, policy_of, title
+from tests.helpers import (
+    QUICK_AGENTS,
+    Crash,
+    assert_same_params,
+    crash_after,
+    dd_rl_cli,
+    playing,
+    policy_of,
+    title,
+)
 
 # The first checkpoint comes after 128 steps: just before one of these resets, and after another.
 RESETS = [{"name": "reset", "every": 64, "layers": 1}, "chain"]
