@@ -25,14 +25,17 @@ if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(
         jax.numpy.zeros(1)  # XLA reads its flags once, and the commands that tests start keep the usual ones
 
 
+# For the whole session, so that a module's shared results have the same rounding as its tests'.
+_usual_options = Program._compiler_options
+Program._compiler_options = lambda self: {
+    name: value for name, value in _usual_options(self).items() if name not in OPTIMISED
+}
+
+
 @pytest.fixture(autouse=True)
 def optimise_if_marked(request, monkeypatch):
-    def options(self, usual=Program._compiler_options):
-        if "optimised" in request.keywords:
-            return OPTIMISED | usual(self)
-        return {name: value for name, value in usual(self).items() if name not in OPTIMISED}
-
-    monkeypatch.setattr(Program, "_compiler_options", options)
+    if "optimised" in request.keywords:
+        monkeypatch.setattr(Program, "_compiler_options", lambda self: OPTIMISED | _usual_options(self))
 
 
 @pytest.fixture

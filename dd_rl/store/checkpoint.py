@@ -32,7 +32,7 @@ class Saved(NamedTuple):
     def of(networks: Any, rest: Any, rows: np.ndarray) -> "Saved":
         """These rows of each array."""
         leaves = jax.tree.leaves_with_path(rest)
-        flat = [np.asarray(leaf).reshape(len(leaf), -1).view(np.uint8) for _, leaf in leaves]
+        flat = [np.ascontiguousarray(leaf).reshape(len(leaf), -1).view(np.uint8) for _, leaf in leaves]
         state = np.empty((len(rows), sum(each.shape[1] for each in flat)), np.uint8)
         for target, source in zip(_columns(state, [each.shape[1] for each in flat]), flat, strict=True):
             target[:] = source[rows]
