@@ -76,7 +76,7 @@ def lanes_for(setup: Setup, runs: int, devices: int, machine: costs.Hardware) ->
 
 
 def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
-    """How many runs a device trains at once: all of its share, or on a CPU as many as fit in its cache."""
+    """How many runs a device trains at once: all of its share, or on a CPU one, or what fits in its cache."""
     share = math.ceil(runs / devices)
     if machine is not costs.CPU:
         return share
