@@ -1,7 +1,8 @@
 """A finite Markov decision process as tables, and its exact solutions in float64."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,26 +35,43 @@ class MDP:
             frontier = successors[~reached[successors] & ~self.terminal[successors]]
         return np.flatnonzero(reached).astype(np.int32)
 
-    def action_values(self, values: Floats, gamma: float | Floats) -> Floats:
-        """One Bellman backup: Q `[..., state, action]` from V `[..., state]`."""
-        # `take` lays each policy's rows out alike, so its sums round alike whatever is solved beside it.
-        future = np.take(gamma * values, self.next_state, axis=-1).mean(-1)
-        return np.where(self.terminal[:, None], 0.0, self.reward.mean(-1) + future)
+    @cached_property
+    def _transitions(self) -> Any:
+        """`[state × action, next state]`, and nothing from terminal states."""
+        from scipy import sparse  # slow to import
+
+        states, actions, outcomes = self.next_state.shape
+        chances = np.repeat(~self.terminal / outcomes, actions * outcomes)
+        places = np.arange(len(chances)) // outcomes, self.next_state.ravel()
+        return sparse.csr_array((chances, places), shape=(states * actions, states))
+
+    def _backed_up(self, values: Floats) -> Floats:
+        """Q `[state, action, policy]` from discounted V `[state, policy]`.
+
+        A sparse product sums each column alike, whatever is solved beside it.
+        """
+        future = (self._transitions @ values).reshape(*self.next_state.shape[:2], values.shape[1])
+        return future + (self.reward.mean(-1) * ~self.terminal[:, None])[..., None]
+
+    def action_values(self, values: Floats, gamma: float) -> Floats:
+        """One Bellman backup: Q `[state, action]` from V `[state]`."""
+        return self._backed_up(gamma * values[:, None])[..., 0]
 
     def values(self, policy: Floats | None, gamma: float | Floats = 1.0, horizon: int = 10**6) -> Floats:
         """Each state's expected return within `horizon` steps, under `policy` or, for None, at best."""
-        values: Floats = np.zeros(self.terminal.shape if policy is None else policy.shape[:-1])
+        states, actions = self.next_state.shape[:2]
+        chances = None if policy is None else np.moveaxis(policy.reshape(-1, states, actions), 0, -1).copy()
+        values: Floats = np.zeros((states, 1 if chances is None else chances.shape[-1]))
+        allowed = np.array(self.allowed or True)[..., None]
         for _ in range(horizon):
-            q = self.action_values(values, gamma)
-            previous, values = (
-                values,
-                q.max(-1, where=self.allowed or True, initial=-np.inf)
-                if policy is None
-                else (policy * q).sum(-1),
-            )
+            q, previous = self._backed_up(np.ravel(gamma) * values), values
+            if chances is None:
+                values = q.max(1, where=allowed, initial=-np.inf)
+            else:
+                values = reduce(np.add, (chances * q).swapaxes(0, 1))  # in order, which `sum` is not always
             if np.array_equal(values, previous, equal_nan=True):
                 break
-        return values
+        return values.T.reshape(states if policy is None else policy.shape[:-1])
 
     def discounted_values(self, policies: Floats, gammas: Floats, time_limit: int) -> Floats:
         """V `[policy, state]` with no time limit, except where a discount of 1 needs one."""
