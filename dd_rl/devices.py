@@ -12,7 +12,7 @@ _OWN_PRODUCTS = "xla_force_enable_experimental_llvm_ir_gemm"
 _EXTRA_OPTIONS = (
     f"xla_cpu_small_while_loop_byte_threshold={2**40}",
     f"{_OWN_PRODUCTS}=true",  # for any size; the alternative within a single kernel is 30 times slower
-    "xla_llvm_ir_gemm_tile_size=8:2:1*vectwidth",  # keep the 1: wider tiles can corrupt the heap
+    "xla_llvm_ir_gemm_tile_size=8:2:1*vectwidth",  # keep the 1: XLA miscounts the rest of wider tiles
 )
 
 

@@ -79,7 +79,10 @@ def main(scratch: Path) -> None:
 
 if __name__ == "__main__":
     # Never a real cluster, whose jobs this would pre-empt.
-    if not os.environ.get("SLURM_CONF") or "ClusterName=local\n" not in Path(os.environ["SLURM_CONF"]).read_text():
+    if (
+        not os.environ.get("SLURM_CONF")
+        or "ClusterName=local\n" not in Path(os.environ["SLURM_CONF"]).read_text()
+    ):
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         main(Path(folder))

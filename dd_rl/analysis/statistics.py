@@ -10,6 +10,7 @@ from dd_rl.analysis.axes import TIME, time_axis
 from dd_rl.analysis.variables import along_budget
 
 _LAST_SHARE = 0.1
+_VALUES_AT_ONCE = 1 << 21
 _FINALS = ("test_return", "train_return", "test_error", "fit_error")
 
 
@@ -18,6 +19,13 @@ def mean_interval(values: xarray.DataArray, level: float = 0.95) -> xarray.Datas
 
     Where any seed is NaN, so is the result: a mean over the rest would keep only the survivors.
     """
+    time = str(values.dims[-1])
+    if values.size > _VALUES_AT_ONCE and time in TIME and values.sizes[time] > 1:  # float64 copies are large
+        halves = np.array_split(np.arange(values.sizes[time]), 2)
+        values = values.load()
+        return xarray.concat(
+            [mean_interval(values[..., each[0] : each[-1] + 1], level) for each in halves], time
+        )
     seeds, values = values.sizes["seed"], values.astype(float)
     values = values.where(np.isfinite(values))
     mean = values.mean("seed", skipna=False)
@@ -30,13 +38,17 @@ def windowed(series: xarray.DataArray, window: int) -> xarray.DataArray:
     """Each run's means over consecutive windows along the last dimension, placed at their centres."""
     time = series.dims[-1]
     starts = np.arange(0, series.sizes[time], window)
-    values = series.values
-    known = ~np.isnan(values)
-    sums = np.add.reduceat(np.where(known, values, 0), starts, axis=-1, dtype=float)
-    counts = np.add.reduceat(known, starts, axis=-1, dtype=int)
+    rows = series.values.reshape(math.prod(series.shape[:-1]), series.sizes[time])
+    means = np.full((len(rows), len(starts)), np.nan, np.result_type(rows, np.float32))
+    height = max(1, _VALUES_AT_ONCE // max(1, rows.shape[1]))
+    for part in (slice(first, first + height) for first in range(0, len(rows), height)):
+        known = ~np.isnan(rows[part])
+        sums = np.add.reduceat(np.where(known, rows[part], 0), starts, axis=-1, dtype=float)
+        counts = np.add.reduceat(known, starts, axis=-1, dtype=int)
+        np.divide(sums, counts, out=means[part], where=counts > 0, casting="same_kind")
     centres = np.add.reduceat(series[time].values, starts) / np.diff(starts, append=series.sizes[time])
-    means = np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
-    return series.isel({time: starts}).copy(data=means).assign_coords({time: centres})
+    shaped = series[..., : len(starts)]
+    return shaped.copy(data=means.reshape(shaped.shape)).assign_coords({time: centres})
 
 
 def late_mean(series: xarray.DataArray, share: float = _LAST_SHARE) -> xarray.DataArray:

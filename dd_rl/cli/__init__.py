@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -111,6 +112,15 @@ def run(
         )
         return
 
+    from dd_rl.engine.footprint import figure_bytes
+    from dd_rl.engine.resources import free_host_memory, parse_memory
+
+    if figure_bytes(sweep) > (parse_memory(memory) or free_host_memory()):
+        typer.echo(
+            f"Results: {folder}\nThey are too large to summarise in this memory; select from dd_rl.load."
+        )
+        return
+
     from dd_rl.analysis import save_figures
     from dd_rl.cli.tables import print_summary
 
@@ -126,7 +136,7 @@ def run(
 @app.command()
 def submit(
     file: File,
-    workers: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Jobs in the array.")],
+    workers: Annotated[int, typer.Option(metavar="N", help="Jobs in the array.")],
     out: Out = None,
     overrides: Overrides = None,
     batching: BatchingOption = Batching.auto,
@@ -167,9 +177,10 @@ def plan(
     sweep = _read(file, overrides)
     from dd_rl.cli.tables import print_plan
     from dd_rl.engine.plan import Plan
-    from dd_rl.engine.resources import parse_memory
+    from dd_rl.engine.resources import memory_budget, parse_memory
 
-    print_plan(Plan.of(sweep, batching.value, parse_memory(memory)))
+    asked = parse_memory(memory)
+    print_plan(Plan.of(sweep, batching.value, asked), memory_budget(asked))
 
 
 @app.command()
@@ -207,6 +218,7 @@ def status(folder: Folder) -> None:
         state = "running" + f" on {len(running)} of {manifest.workers} workers" * (manifest.workers > 1)
     else:
         state = "finished" if progress.complete else "stopped; the same command resumes it"
+        progress = replace(progress, steps_per_second=None) if not progress.complete else progress
     typer.echo(f"{folder}: {state}\n{describe_status(progress, unit).strip()}")
     saved_at = max(marker.notes.saved_at for marker in markers)
     age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"

@@ -12,7 +12,10 @@ from rich.table import Table
 from dd_rl.analysis.axes import budget_of, counts_updates
 from dd_rl.analysis.table import summary_table
 from dd_rl.engine.blueprint import Blueprint
+from dd_rl.engine.costs import CPU
+from dd_rl.engine.footprint import figure_bytes
 from dd_rl.engine.plan import Plan
+from dd_rl.engine.planner import hardware
 from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -64,7 +67,7 @@ def _shape(network: Network) -> str:
     ) + architecture_label(network.hidden)
 
 
-def print_plan(plan: Plan) -> None:
+def print_plan(plan: Plan, memory: int) -> None:
     sweep, console = plan.sweep, plain_console()
     length, unit = budget_of(plan.manifest.sweep)
     console.print(f"{sweep.runs:,} runs of {length:,} {unit}, on {plan.manifest.device}")
@@ -81,7 +84,8 @@ def print_plan(plan: Plan) -> None:
     print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(kinds))
     if len(blocks) > 1:
         console.print(f"Waves:  {len(blocks):,}, of up to {max(len(block.runs) for block in blocks):,} runs")
-    console.print(f"Memory: about {describe_bytes(plan.memory_bytes)}")
+    drawing = figure_bytes(sweep) if hardware() is CPU and figure_bytes(sweep) <= memory else 0
+    console.print(f"Memory: about {describe_bytes(max(plan.memory_bytes, drawing))}")
     console.print(f"Disk:   about {describe_bytes(plan.disk_bytes)}")
 
 

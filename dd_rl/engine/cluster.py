@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from dd_rl.engine.growth import new_numbers
-from dd_rl.engine.resources import parse_memory
+from dd_rl.engine.resources import MAX_WORKERS, parse_memory
 from dd_rl.errors import InputError
 from dd_rl.plugins import importing_from
 from dd_rl.settings import divide_up
 from dd_rl.store import folder
-from dd_rl.store.block import locked
 from dd_rl.sweep import Sweep, file
+from dd_rl.terminal import counted
 
 _TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6})(?::(\d\d?))?(?::(\d\d?))?")
 _WARNING_SECONDS = 90  # before the time limit. SLURM may send the signal up to a minute early.
 _SHORTEST_MINUTES = 3
+_LEAST_BYTES = 10**9
 _MOST_TIME_OUTS = 200
 _OURS = ("array", "signal", "output", "error", "nodes", "ntasks", "ntasks-per-node", "no-requeue")
 _HAS_AN_OPTION = ("time", "cpus-per-task", "mem")
@@ -76,7 +77,9 @@ class Request:
         for key, setting in options.items():
             if not str(setting).isprintable():  # a line break would start a command in the job's script
                 raise InputError(f"--{key} {setting!r}: should be one line of text")
-        return cls(_minutes(time), cpus, gpus, parse_memory(memory) or 0, options)
+        if (size := parse_memory(memory) or 0) < _LEAST_BYTES:
+            raise InputError(f"--memory {memory}: a job needs at least 1GiB")
+        return cls(_minutes(time), cpus, gpus, size, options)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Work:
         workers: int,
         request: Request,
     ) -> Self:
+        if not 0 < workers <= MAX_WORKERS:
+            raise InputError(f"--workers {workers}: should be from 1 to {MAX_WORKERS:,}")
         checked = Sweep.from_file(path, overrides)
         root = (out or checked.default_folder).expanduser().resolve()
         if re.search(r"[%\\]", str(root)) or not str(root).isprintable():
@@ -151,9 +156,7 @@ def submit(work: Work, fresh: bool, local: bool) -> Iterator[str]:
         yield f"Moved the old results to {folder.move_aside(root, stored)}"
     elif stored:
         new_numbers(root, stored, sweep)
-        for block in stored.blocks:
-            with locked(root, block):
-                pass
+        folder.refuse_if_training(root, stored.blocks)
     folder.create(root)
     logs = root / folder.JOBS
     executor = submitit.AutoExecutor(
@@ -178,6 +181,7 @@ def submit(work: Work, fresh: bool, local: bool) -> Iterator[str]:
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"SLURM refused the jobs: {str(error).strip()}") from None
     identities = [job.job_id for job in jobs] if local else [jobs[0].job_id.partition("_")[0]]
-    yield f"Submitted {sweep.runs:,} runs to {work.workers} workers, as job {', '.join(identities)}"
+    runs, workers = counted(sweep.runs, "run"), counted(work.workers, "worker")
+    yield f"Submitted {runs} to {workers}, as job {', '.join(identities)}"
     yield f"Results: {root}"
     yield f"Logs:    {logs}"

@@ -14,14 +14,14 @@ from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import Batching, typical_steps
 from dd_rl.engine.preparation import prepare
 from dd_rl.engine.resources import Worker, parse_memory
-from dd_rl.engine.stopping import Stop
+from dd_rl.engine.stopping import Stop, stopping_in_order
 from dd_rl.errors import InputError
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.dataset import load
 from dd_rl.store.manifest import Block
 from dd_rl.store.status import Status, marker_of, snapshot
 from dd_rl.sweep import Sweep
-from dd_rl.terminal import Display
+from dd_rl.terminal import Display, counted
 
 _POLL_SECONDS = 1.0
 
@@ -52,29 +52,29 @@ def run(
             f"fresh: each of the {place.count} workers would move the others' results aside; "
             f"rename {root} yourself, or choose another folder"
         )
-    try:
-        with Display(enabled=progress, unit="updates" if sweep.updates else "steps") as display:
-            for remark in sweep.idle_interventions():
-                display.say(remark)
-            display.begin(f"Planning {sweep.runs:,} runs")
-            plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
-            _train(plan, root, [each for each in plan.manifest.blocks if each.worker == place.index], display)
-            if worker is None and jax.process_count() > 1:
-                _wait_for_the_others(root, display)
-    except Stop as stop:
-        stopped = stop
-    else:
-        return load(root)
-    stopped.deliver()
+    with stopping_in_order() as stop, Display(progress, "updates" if sweep.updates else "steps") as display:
+        for remark in sweep.idle_interventions():
+            display.say(remark)
+        display.begin(f"Planning {counted(sweep.runs, 'run')}")
+        plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
+        own = [block for block in plan.manifest.blocks if block.worker == place.index]
+        _train(plan, root, own, stop, display)
+        if worker is None and jax.process_count() > 1:
+            _wait_for_the_others(root, display)
+    return load(root)
 
 
-def _train(plan: Plan, root: Path, blocks: Sequence[Block], display: Display) -> None:
+def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display: Display) -> None:
     sweep, manifest = plan.sweep, plan.manifest
     markers = {block.name: marker_of(root, manifest, block) for block in blocks}
     waiting = [block for block in blocks if not markers[block.name].finished.all()]
     if not waiting:
-        own = f"All {sweep.runs:,} runs" if manifest.workers == 1 else "This worker's runs"
-        display.say(f"{own} in {root} are finished; there is nothing to train.")
+        state = (
+            f"All {sweep.runs:,} runs in {root} are finished;"
+            if manifest.workers == 1
+            else "For this worker,"
+        )
+        display.say(f"{state} there is nothing to train.")
     if steps := sum(markers[block.name].steps.sum() for block in waiting):
         display.say(f"Resuming from {steps:,} steps")
     costs = [
@@ -95,14 +95,14 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], display: Display) ->
             program = plan.program(block).after(program)
             if not program.is_compiled:
                 wave = f"wave {number} of {len(waiting)}: " * (len(waiting) > 1)
-                groups = f"{len(block.groups)} group{'s' * (len(block.groups) > 1)}"
-                display.begin(f"Compiling {wave}{groups} of runs")
+                display.begin(f"Compiling {wave}{counted(len(block.groups), 'group')} of runs")
             marker.notes.worker, marker.notes.device = block.worker, plan.device
             training.train(
                 program,
                 training.start(program, writer, reopened),
                 writer,
                 Pace(program, marker, later_cost=sum(costs[number:])),
+                stop,
                 lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
             )
 

@@ -15,9 +15,10 @@ from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 
 # On the CPU, as `benchmarks/scaling.py` finds them.
-_PROCESS_BYTES = 560 << 20  # JAX and its compiler
-_GROUP_BYTES = 50 << 20  # compiling one
+_PROCESS_BYTES = 390 << 20  # JAX and its compiler
+_GROUP_BYTES = 60 << 20  # compiling one
 _SAVING_COPIES, _WRITING_COPIES = 2, 3  # of the state, and of the metrics that wait for a commit
+_DRAWING_COPIES = 5  # of one variable
 
 
 def state_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
@@ -45,6 +46,12 @@ def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
     return int(_PROCESS_BYTES + compiling + on_devices + saving)
+
+
+def figure_bytes(sweep: Sweep) -> int:
+    """The peak of a process that goes on to draw the results' figures."""
+    points = sweep.episodes or (sweep.last_step or 0) // sweep.probe_every
+    return _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
 
 
 def _complexity(blueprint: Blueprint) -> float:

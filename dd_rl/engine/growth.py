@@ -20,7 +20,7 @@ def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
         for agent in {id(setup.agent): setup.agent for setup in setups}.values():
             shares: Any = _SHARES
             if len({float(agent.step_size(share)) for share in shares}) > 1:
-                before, after = max(filter(None, stored.budget)), sweep.episodes or sweep.last_step
+                before, after = stored.length, sweep.episodes or sweep.last_step
                 raise growth.refusal(
                     root,
                     f"the budget was {before:,} and is now {after:,}, and the learning rate of "

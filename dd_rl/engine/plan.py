@@ -1,7 +1,7 @@
 """A sweep's plan: its manifest, and how that differs from the stored one."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -31,7 +31,8 @@ class Stored:
 
     manifest: Manifest
     numbers: np.ndarray  # each of its runs' in the sweep
-    done: Callable[[Block], float]  # the share of a block's work
+    done: Mapping[str, float]  # the share of each block's work, for those that may be replanned
+    changed: bool  # whether the sweep or the number of workers has, so that the runs are dealt again
 
 
 @dataclass(frozen=True)
@@ -55,32 +56,40 @@ class Plan:
         use_all_cores()
         blueprints, budget = Blueprints(sweep), memory_budget(memory)
         old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks] if stored else []
+        done = stored.done if stored else {}
+        unfinished = [block for block in old if done.get(block.name, 1) < 1]
         missing = np.setdiff1d(np.arange(sweep.runs), stored.numbers if stored else [])
         new = plan_groups(sweep, batching, jax.local_device_count(), hardware(), missing)
-        manifest = _manifest(sweep, worker.count, stored.manifest if stored else None)
-        redeal = not stored or is_changed(stored.manifest, manifest)
-        # A plan that stands is this worker's business only in its own blocks.
-        mine = [block for block in old if redeal or block.worker == worker.index]
-        done = {block.name: stored.done(block) for block in mine} if stored else {}
-        going = [block for block in mine if done[block.name] < 1] + [Block(groups=new)] * bool(new)
-        shares = [{block.worker: block.groups} for block in going]
-        if redeal:
-            left = [1 - done.get(block.name, 0) for block in going]
-            shares = blocks.deal(blueprints, [block.groups for block in going], left, worker.count)
 
-        replaced: dict[str, list[Block]] = {}
-        for block, share in zip(going, shares, strict=True):
-            parts = [
+        left = [1 - done[block.name] for block in unfinished]
+        if stored and not stored.changed:
+            shares, new_shares = [{block.worker: block.groups} for block in unfinished], {}
+        else:
+            work = [*(block.groups for block in unfinished), new]
+            *shares, new_shares = blocks.deal(blueprints, work, [*left, 1], worker.count)
+
+        def in_waves(shares: Mapping[int, list[Group]], started: bool) -> list[Block]:
+            return [
                 Block(groups=wave, worker=owner, device=_device())
-                for owner, groups in sorted(share.items())
-                for wave in blocks.waves(blueprints, groups, budget, started=bool(done.get(block.name)))
+                for owner, groups in sorted(shares.items())
+                for wave in blocks.waves(blueprints, groups, budget, started)
             ]
-            whole = block.name in done and len(parts) == 1
-            replaced[block.name] = [block.model_copy(update={"worker": parts[0].worker})] if whole else parts
-        for block in {block.name: block for block in (*old, *going)}.values():
-            block.worker %= worker.count
-            manifest.blocks += replaced.get(block.name, [block])
-        divisions = [(block, replaced[block.name]) for block in old if len(replaced.get(block.name, ())) > 1]
+
+        parts = {
+            block.name: in_waves(own, started=done[block.name] > 0)
+            for block, own in zip(unfinished, shares, strict=True)
+        }
+        manifest, divisions = _manifest(sweep, worker.count, stored.manifest if stored else None), []
+        for block in old:
+            own_parts = parts.get(block.name, [block])
+            if len(own_parts) > 1:
+                divisions.append((block, own_parts))
+                manifest.blocks += own_parts
+            else:
+                manifest.blocks.append(
+                    block.model_copy(update={"worker": own_parts[0].worker % worker.count})
+                )
+        manifest.blocks += in_waves(new_shares, started=False)
         return Plan(sweep, manifest, blueprints, divisions)
 
     def program(self, block: Block) -> Program:
@@ -115,11 +124,6 @@ class Plan:
                 f"{'episodes, ' * bool(self.sweep.episodes)}agent.buffer_size or network.hidden, "
                 "or raise probe_every"
             )
-
-
-def is_changed(stored: Manifest, planned: Manifest) -> bool:
-    """Whether the sweep has grown, or has another number of workers."""
-    return (stored.axes, stored.budget, stored.workers) != (planned.axes, planned.budget, planned.workers)
 
 
 def _device() -> str:

@@ -72,10 +72,6 @@ def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, machine: 
 
 
 def lanes_for(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
-    return _lanes(setup, runs, devices, machine)
-
-
-def _lanes(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
     """How many runs a device trains at once: all of its share, or on a CPU one, or what fits in its cache."""
     share = math.ceil(runs / devices)
     if machine is not costs.CPU:

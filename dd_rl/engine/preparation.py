@@ -4,13 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dd_rl.engine.growth import new_numbers
-from dd_rl.engine.plan import Plan, Stored, is_changed
+from dd_rl.engine.plan import Plan, Stored
 from dd_rl.engine.planner import Batching
 from dd_rl.engine.resources import Worker
 from dd_rl.store import commits, division, folder
-from dd_rl.store.manifest import Block, Manifest
+from dd_rl.store.manifest import FORMAT_VERSION, Manifest
 from dd_rl.store.status import Status, marker_of
 from dd_rl.sweep import Sweep
+from dd_rl.terminal import counted
 
 
 def prepare(
@@ -28,7 +29,7 @@ def prepare(
         try:
             stored = _checked(sweep, root, old, worker, say) if old and not fresh else None
             plan = Plan.of(sweep, batching, memory, worker, stored)
-            changed = not stored or is_changed(stored.manifest, plan.manifest)
+            changed = not stored or stored.changed
             if changed:
                 plan.refuse_if_disk_is_short(root, counting_stored=not fresh)
             if old and fresh:
@@ -42,21 +43,24 @@ def prepare(
 
 
 def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
-    numbers = new_numbers(root, old, sweep)
-    for block in old.blocks:
-        if (old.workers != worker.count or block.worker == worker.index) and commits.is_damaged(
-            block.folder(root)
-        ):
+    numbers, raised = new_numbers(root, old, sweep), old.model_copy(update={"sweep": sweep.resolved()})
+    changed = (old.axes, old.budget, old.workers) != (sweep.axes, raised.budget, worker.count)
+    done = {}
+    # A plan that stands is this worker's business only in its own blocks.
+    for block in (block for block in old.blocks if changed or block.worker == worker.index):
+        path = block.folder(root)
+        if commits.is_damaged(path, going_on=raised.budget != old.budget):
             with folder.changing(root, old, [block]):
-                commits.roll_back(block.folder(root))
-            say(f"The newest save in {block.folder(root)} was damaged; going on from the last intact one.")
-    raised = old.model_copy(update={"sweep": sweep.resolved()})
-
-    def done(block: Block) -> float:
+                outcome = (
+                    "going on from the last intact one"
+                    if commits.roll_back(path)
+                    else "starting its runs again"
+                )
+            say(f"The newest save in {path} was damaged; {outcome}.")
         status = Status.of([marker_of(root, raised, block)], *raised.budget)
-        return 1 if status.complete else min(status.fraction, 0.999)
-
-    return Stored(old, numbers, done)
+        done[block.name] = 1 if status.complete else min(status.fraction, 0.999)
+    outdated = old.format_version < FORMAT_VERSION and min(done.values(), default=1) < 1
+    return Stored(old, numbers, done, changed or outdated)
 
 
 def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Callable[[str], None]) -> None:
@@ -69,9 +73,8 @@ def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Cal
     if not old:
         return
     if added := plan.sweep.runs - sum(len(block.runs) for block in old.blocks):
-        say(f"Adding {added:,} runs")
+        say(f"Adding {counted(added, 'run')}")
     if old.budget != plan.manifest.budget:
-        before, after = (max(filter(None, each.budget)) for each in (old, plan.manifest))
-        say(f"Raising the budget from {before:,} to {after:,}")
+        say(f"Raising the budget from {old.length:,} to {plan.manifest.length:,}")
     if plan.divisions:
         say("Divided the stored runs anew, for these workers and this memory")

@@ -25,7 +25,7 @@ class Worker(NamedTuple):
         if given is None:
             use_all_cores()
             return Worker(jax.process_index(), jax.process_count())
-        text = given if isinstance(given, str) else "/".join(map(str, given))
+        text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
         numbers = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
         if not numbers or not int(numbers[1]) < int(numbers[2]) <= MAX_WORKERS:
             raise InputError(
@@ -47,7 +47,11 @@ def parse_memory(given: int | float | str | None) -> int | None:
     raise InputError(f"memory: {given!r} should be a size with its unit, such as 4GiB or 800MB")
 
 
+def free_host_memory() -> int:
+    """With what this process has already."""
+    return int(psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+
+
 def memory_budget(asked: int | None) -> int:
     """On the CPU, for the whole process; on accelerators, for all of them together."""
-    free = free_memory() + (psutil.Process().memory_info().rss if jax.default_backend() == "cpu" else 0)
-    return asked or free * 9 // 10
+    return asked or (free_host_memory() if jax.default_backend() == "cpu" else free_memory()) * 9 // 10

@@ -16,7 +16,7 @@ from dd_rl.engine.pace import Pace
 from dd_rl.engine.program import Program
 from dd_rl.engine.recorder import Recorder
 from dd_rl.engine.run import State
-from dd_rl.engine.stopping import Stop, signals_held
+from dd_rl.engine.stopping import Stop
 from dd_rl.errors import InputError
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.store import checkpoint
@@ -39,7 +39,12 @@ def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[S
 
 
 def train(
-    program: Program, states: list[State], writer: BlockWriter, pace: Pace, show: Callable[[], None]
+    program: Program,
+    states: list[State],
+    writer: BlockWriter,
+    pace: Pace,
+    stop: Stop,
+    show: Callable[[], None],
 ) -> None:
     """Until the block is finished, or a signal asks for a stop."""
     marker, recorder, every = writer.marker, Recorder(program, writer), program.sweep.checkpoint_seconds
@@ -55,7 +60,7 @@ def train(
         writer.announce()
         show()
 
-    with signals_held() as stop:
+    with stop.held():
         while True:
             # One chunk is always queued, so the devices never wait for the host.
             while len(running) < 2 - bool(stop.signals):
@@ -68,8 +73,8 @@ def train(
                 with writer.commit() as path:
                     _save(program, states, path)
                 last_save = time.perf_counter()
-                marker.notes.saving_seconds += last_save - last_chunk
                 interval = max(every, (last_save - last_chunk) / _SAVING_SHARE)
+                last_chunk = last_save
                 if marker.finished.all() or stop.signals:
                     return
 

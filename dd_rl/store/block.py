@@ -16,6 +16,7 @@ from dd_rl.store import commits, files
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
+FOLDER_LOCK = ".lock"
 PENDING_BYTES = 64 << 20
 _ANNOUNCE_SECONDS = 0.5
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -31,6 +32,10 @@ def locked(root: Path, block: Block) -> Iterator[None]:
         raise InputError(
             f"another process is training the sweep in {root}; wait for it, or stop it"
         ) from None
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise
+        raise InputError(f"cannot write to {root}: {error.strerror}; copy it to where you can") from None
     try:
         yield
     finally:
@@ -76,8 +81,9 @@ class BlockWriter:
         self._held.__exit__(*exception)  # type: ignore[arg-type]
 
     def refuse_if_replanned(self, planned: Manifest) -> None:
-        """A block's lock keeps the plan as it is, but another process may have changed it just before."""
-        now = Manifest.read(self._root)
+        """A block's lock keeps the plan as it is, but another process may be changing it already."""
+        with FileLock(self._root / FOLDER_LOCK):
+            now = Manifest.read(self._root)
         if self._block not in now.blocks or now.budget != planned.budget:
             raise InputError(f"another process has changed the sweep in {self._root}, and takes it over")
 
@@ -116,7 +122,7 @@ class BlockWriter:
     @contextmanager
     def commit(self) -> Iterator[Path]:
         """Write the metrics; let the caller save a checkpoint at the given path; then replace the marker."""
-        notes = self.marker.notes
+        notes, started = self.marker.notes, time.perf_counter()
         self.write_pending()
         notes.checkpoint += 1
         yield self.checkpoint_path()
@@ -127,7 +133,9 @@ class BlockWriter:
             for path in self._folder.rglob("*")
             if path.name != "lock" and path.stat().st_mtime > notes.saved_at - 60
         )
-        notes.saved_at = time.time()
+        notes.saved_at, seconds = time.time(), time.perf_counter() - started
+        notes.saving_seconds += seconds
+        notes.run_seconds += seconds
         self.marker.write(commits.marker_copy_path(self._folder, notes.checkpoint))
         self.marker.write(self._folder / FILE)
         self._remove_leftovers()

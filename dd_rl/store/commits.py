@@ -49,26 +49,32 @@ def _readable(path: Path) -> Marker | None:
     return None
 
 
-def is_damaged(folder: Path) -> bool:
-    """Whether the newest commit needs repair. Finished results may do without their checkpoints."""
+def has_lost_marker(folder: Path) -> bool:
+    return max(_numbers(folder), default=0) > 1 and not (folder / FILE).exists()
+
+
+def is_damaged(folder: Path, going_on: bool) -> bool:
+    """Whether the newest commit needs repair. Finished runs need a checkpoint only if `going_on`."""
     if marker := _readable(folder / FILE):
         kept = checkpoint_path(folder, marker.notes.checkpoint).exists()
-        return (kept or not marker.finished.all()) and not is_intact(folder, marker)
-    return (folder / FILE).exists() or max(_numbers(folder), default=0) > 1
+        return (kept or going_on or not marker.finished.all()) and not is_intact(folder, marker)
+    return (folder / FILE).exists() or has_lost_marker(folder)
 
 
-def roll_back(folder: Path) -> None:
-    """Make the newest intact commit the current one. The caller holds the block's lock."""
+def roll_back(folder: Path) -> bool:
+    """Go back to the newest intact commit. Returns False if that is the start, before the only one."""
     numbers, current = _numbers(folder), _readable(folder / FILE)
     for number in numbers:
         if (marker := _readable(marker_copy_path(folder, number))) and is_intact(folder, marker):
             marker.write(folder / FILE)
-            return
+            return True
     if numbers != [1] or (current and not current.notes.checksums):
         raise InputError(
-            f"{folder} has no intact checkpoint; copy it back, or delete that folder to train its runs again"
+            f"{folder} has no intact checkpoint to go on from; "
+            "copy it back, or delete that folder to train its runs again"
         )
-    (folder / FILE).unlink(missing_ok=True)  # before the first commit there was the start
+    (folder / FILE).unlink(missing_ok=True)
+    return False
 
 
 def remove_others(folder: Path, newest: int) -> None:

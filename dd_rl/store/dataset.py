@@ -64,9 +64,10 @@ class _Series(BackendArray):
         values = series.read(folder, marker.notes, self._name, rows, columns)
         counts = marker.committed(self._dimension)[rows, None]
         values[columns >= counts] = np.nan
-        if f"latest_{self._name}" in marker.values:
-            closing = marker.finished[rows, None] & (columns == counts - 1)
-            np.copyto(values, marker.latest(self._name)[rows, None], where=closing)
+        latest = marker.latest(self._name)[rows, None]
+        np.copyto(
+            values, latest, where=marker.finished[rows, None] & (latest != np.inf) & (columns == counts - 1)
+        )
         return values
 
 

@@ -1,5 +1,6 @@
 """Copying a block's runs into smaller blocks, for more workers or less memory."""
 
+import shutil
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -30,11 +31,15 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
         with BlockWriter(root, part, lengths) as writer:
             writer.marker = marker.of_rows(np.concatenate(rows))
             _copy_series(folder, marker, np.concatenate(rows), writer)
-            with writer.commit() as path:
+            with writer.commit() as first:
                 groups = zip(origins, rows, strict=True)
                 checkpoint.write(
-                    path, (saved(int(index)).of_rows(own - starts[index]) for index, own in groups)
+                    first, (saved(int(index)).of_rows(own - starts[index]) for index, own in groups)
                 )
+            with writer.commit() as second:  # so that there is one to go back to
+                second.mkdir()
+                for file in first.iterdir():
+                    shutil.copyfile(file, second / file.name)
 
 
 def _copy_series(folder: Path, marker: Marker, rows: np.ndarray, writer: BlockWriter) -> None:

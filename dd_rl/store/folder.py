@@ -3,19 +3,18 @@
 import itertools
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
 from dd_rl.errors import InputError
 from dd_rl.store import files, manifest
-from dd_rl.store.block import locked, saving
+from dd_rl.store.block import FOLDER_LOCK, locked, saving
 from dd_rl.store.manifest import Block, Manifest
 
 JOBS = "jobs"  # where `dd-rl submit` keeps its scripts and logs
-_LOCK = ".lock"
-_HARMLESS = {_LOCK, JOBS, manifest.FILE + files.PARTIAL, ".DS_Store"}
+_HARMLESS = {FOLDER_LOCK, JOBS, manifest.FILE + files.PARTIAL, ".DS_Store"}
 
 
 class Replanned(Exception):
@@ -37,7 +36,7 @@ def stored_manifest(root: Path) -> Manifest | None:
 def create(root: Path) -> None:
     try:
         root.mkdir(parents=True, exist_ok=True)
-        (root / _LOCK).touch()
+        (root / FOLDER_LOCK).touch()
     except OSError as error:
         raise InputError(
             f"cannot write to {root}: {error.strerror}; choose another folder with --out"
@@ -46,33 +45,42 @@ def create(root: Path) -> None:
 
 @contextmanager
 def changing(root: Path, stored: Manifest | None, blocks: Iterable[Block]) -> Iterator[None]:
-    """The sole right to change the folder, if it still holds `stored` and nobody is training `blocks`."""
+    """The sole right to change the folder, if it still holds `stored` and nobody is training `blocks`.
+
+    A writer who takes a block's lock from now on waits for the folder's, and then sees the change.
+    """
     create(root)
-    with saving(root), FileLock(root / _LOCK):
+    with saving(root), FileLock(root / FOLDER_LOCK):
         now = stored_manifest(root)
         if not (now.same_as(stored) if now else stored is None):
             raise Replanned
-        with _all_locked(root, blocks):
+        refuse_if_training(root, blocks)
+        _remove_unlisted(root)
+        try:
             yield
-        # Blocks that were divided, and the parts of a division that was cut short.
+        finally:
+            _remove_unlisted(root)
+
+
+def refuse_if_training(root: Path, blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        if block.folder(root).exists():
+            with locked(root, block):
+                pass
+
+
+def _remove_unlisted(root: Path) -> None:
+    """Blocks that were divided, and the parts of a division that was cut short."""
+    if folders := list(root.glob("blocks/*/lock")):
         names = {block.name for block in Manifest.read(root).blocks}
-        for path in (root / "blocks").glob("*"):
-            if path.name not in names and (path / "lock").exists():
-                shutil.rmtree(path, ignore_errors=True)
+        for folder in (lock.parent for lock in folders if lock.parent.name not in names):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def move_aside(root: Path, stored: Manifest) -> Path:
     """Rename the folder, and return its new path."""
     names = (root.with_name(f"{root.name}.old-{number}") for number in itertools.count(1))
     aside = next(name for name in names if not name.exists())
-    with _all_locked(root, stored.blocks):
+    with changing(root, stored, stored.blocks):
         root.rename(aside)
     return aside
-
-
-@contextmanager
-def _all_locked(root: Path, blocks: Iterable[Block]) -> Iterator[None]:
-    with ExitStack() as locks:
-        for block in blocks:
-            locks.enter_context(locked(root, block))
-        yield

@@ -1,11 +1,12 @@
 """The manifest: what a folder's sweep is, and which block holds each of its runs."""
 
 import json
+import math
 import secrets
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from dd_rl.errors import InputError
 from dd_rl.networks.shapes import Part
@@ -92,6 +93,15 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     device: str
 
+    @model_validator(mode="after")
+    def _check(self) -> "Manifest":
+        runs = sorted(run for block in self.blocks for run in block.runs)
+        if runs and (runs != list(range(len(runs))) or len(runs) != math.prod(map(len, self.axes.values()))):
+            raise ValueError("the blocks should hold each run once")
+        if not self.sweep.keys() >= {"episodes", "steps", "probe_every", "precision"}:
+            raise ValueError("the sweep is incomplete")
+        return self
+
     @property
     def last_step(self) -> int | None:
         """The budget, if it is in steps or updates."""
@@ -101,6 +111,11 @@ class Manifest(BaseModel):
     def budget(self) -> tuple[int | None, int | None]:
         """In episodes, and in steps or updates. One of them is None."""
         return self.sweep["episodes"], self.last_step
+
+    @property
+    def length(self) -> int:
+        """The budget, in its own unit."""
+        return self.last_step or self.sweep["episodes"]
 
     def same_as(self, other: "Manifest | None") -> bool:
         return other is not None and self.model_dump_json() == other.model_dump_json()

@@ -24,6 +24,7 @@ class Notes(BaseModel):
     checksums: dict[str, int] = Field(default_factory=dict)  # of the checkpoint's files
     series: dict[_Name, str] = Field(default_factory=dict)  # each stored variable's dimension
     chunks: dict[str, dict[int, int]] = Field(default_factory=dict)  # how many each band of its rows has
+    lengths: dict[str, int] = Field(default_factory=dict)  # of its array
     device: str | None = None
     saved_at: float = 0.0
     compile_seconds: float = 0.0
@@ -54,15 +55,15 @@ class Marker:
 
     def final(self, name: str) -> np.ndarray:
         """The last measured values of `name` that were numbers."""
-        return self._values(f"final_{name}")
+        return self._values(f"final_{name}", np.nan)
 
     def latest(self, name: str) -> np.ndarray:
-        """Each row's last committed value of `name`, which a raised budget may replace in the series."""
-        return self._values(f"latest_{name}")
+        """Each row's last committed value, which a raised budget may replace in the series; or infinity."""
+        return self._values(f"latest_{name}", np.inf)
 
-    def _values(self, key: str) -> np.ndarray:
+    def _values(self, key: str, unknown: float) -> np.ndarray:
         if key not in self.values:
-            self.values[key] = np.full(len(self.steps), np.nan)
+            self.values[key] = np.full(len(self.steps), unknown)
         return self.values[key]
 
     def committed(self, dimension: str) -> np.ndarray:

@@ -49,9 +49,10 @@ def write(
             )
             notes.series[name], notes.chunks[name] = dimension, {}
         with _reading(folder, name):
-            array = _open(folder, name, "r+")
+            array = _open(folder, notes, name, "r+")
         if array.shape[1] < length:
             array.resize((shape[0], length))
+        notes.lengths[name] = array.shape[1]
         if array.chunks not in pieces:
             pieces[array.chunks] = _by_chunk(rows, columns, *array.chunks)
         written = notes.chunks.get(name, {})
@@ -82,7 +83,7 @@ def read(folder: Path, notes: Notes, name: str, rows: np.ndarray, columns: np.nd
     """The values at every pair of `rows` and `columns`; NaN past the array's end."""
     result = np.full((len(rows), len(columns)), np.nan, np.float32)
     with _reading(folder, name):
-        array = _open(folder, name, "r")
+        array = _open(folder, notes, name, "r")
         (height, width), stored = array.chunks, np.flatnonzero(columns < array.shape[1])
         if stored.size:
             low, high = int(columns[stored].min()), int(columns[stored].max()) + 1
@@ -96,7 +97,7 @@ def read(folder: Path, notes: Notes, name: str, rows: np.ndarray, columns: np.nd
     return result
 
 
-def _open(folder: Path, name: str, mode: Literal["r", "r+"]) -> zarr.Array:
+def _open(folder: Path, notes: Notes, name: str, mode: Literal["r", "r+"]) -> zarr.Array:
     """Only an array like ours: Zarr would import any codec that it names, and version 2 allows pickles."""
     path = folder / FOLDER / name
     described = json.loads((path / "zarr.json").read_bytes())
@@ -106,6 +107,8 @@ def _open(folder: Path, name: str, mode: Literal["r", "r+"]) -> zarr.Array:
     ) != ("float32", "default"):
         raise ValueError("it is not encoded as dd-rl writes it")
     array = zarr.open_array(path, mode=mode, zarr_format=3)
+    if array.shape[1] < notes.lengths.get(name, 0):
+        raise ValueError("it is shorter than what was saved")
     # Otherwise a chunk of NaN would have no file, and a lost file could not be told from one.
     return array.with_config({"write_empty_chunks": True})
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from dd_rl.errors import InputError
+from dd_rl.store import commits
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
@@ -50,7 +52,10 @@ def marker_of(root: Path, manifest: Manifest, block: Block, live: bool = False) 
     """The block's progress towards the manifest's budget. `live` includes what is not committed yet."""
     folder = block.folder(root)
     ahead = Marker.read(folder / LIVE_FILE) if live and is_training(root, block) else None
-    marker = ahead or Marker.read(folder / FILE) or Marker.empty(len(block.runs))
+    marker = ahead or Marker.read(folder / FILE)
+    if not marker and commits.has_lost_marker(folder):
+        raise InputError(f"{folder / FILE} is missing; running the sweep again repairs it")
+    marker = marker or Marker.empty(len(block.runs))
     marker.reopen(*manifest.budget, manifest.sweep["probe_every"])
     return marker
 

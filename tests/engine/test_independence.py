@@ -22,7 +22,7 @@ SHORT = {"episodes": 40, "probe_every": 50}
 
 
 @pytest.mark.parametrize("agent", NEURAL_AGENTS, ids=title)
-def test_a_padded_run_equals_the_stand_alone_run(train, agent):
+def test_a_padded_run_equals_the_stand_alone_run(train, monkeypatch, agent):
     probed = title(agent) not in ("a2c_rollouts", "double_dqn")  # whose probes are those of their kin
     settings = {
         **playing(agent),
@@ -32,7 +32,9 @@ def test_a_padded_run_equals_the_stand_alone_run(train, agent):
         "probes": PROBES if probed else [],
         "interventions": [] if probed else {"name": "chain", "coefficient": 1},
     }
-    padded = train("padded", grid={"network.hidden": [[4, 9], [12, 3, 7]]}, **settings)
+    with monkeypatch.context() as patch:  # in lanes, as on an accelerator
+        patch.setattr(planner, "lanes_for", lambda *_: 2)
+        padded = train("padded", grid={"network.hidden": [[4, 9], [12, 3, 7]]}, **settings)
     alone = train(network={"hidden": [4, 9]}, **settings)
     assert_close(padded.sel(hidden="4x9", drop=True).sel(step=alone.step), alone)
     for name in ("value_churn", "sharpness", "relative_sharpness", "effective_rank", "gradient_norm"):
@@ -42,9 +44,9 @@ def test_a_padded_run_equals_the_stand_alone_run(train, agent):
 
 @each_agent
 def test_a_run_ignores_its_neighbours_even_if_they_diverge(train, monkeypatch, agent):
-    monkeypatch.setattr(planner, "_lanes", lambda *_: 1)
+    monkeypatch.setattr(planner, "lanes_for", lambda *_: 1)
     alone = train(**playing({**agent, "learning_rate": 0.002}), seeds=[7], **SHORT)
-    monkeypatch.setattr(planner, "_lanes", lambda *_: 4)
+    monkeypatch.setattr(planner, "lanes_for", lambda *_: 4)
     crowd = train(
         **playing(agent), seeds=[3, 7, 1], grid={"agent.learning_rate": [1e38, 0.002, 0.01]}, **SHORT
     )

@@ -34,7 +34,7 @@ def innermost_lines(hlo):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU's HLO")
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_updates_stay_behind_a_branch_and_the_buffer_is_not_copied(monkeypatch, lanes):
-    monkeypatch.setattr(planner, "_lanes", lambda *_: lanes)
+    monkeypatch.setattr(planner, "lanes_for", lambda *_: lanes)
     program, states = compiled(agent=DQN(buffer_size=7777, warmup_steps=100), seeds=12, steps=10_000)
     loop = innermost_lines(program.executable.as_text())
     assert " conditional(" in loop

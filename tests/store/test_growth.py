@@ -11,6 +11,7 @@ from dd_rl import InputError
 from dd_rl.engine import planner
 from dd_rl.engine.program import Program
 from dd_rl.store.manifest import Manifest
+from dd_rl.store.marker import Marker
 from dd_rl.terminal import Display
 from tests.helpers import ROOT, Crash, assert_close, assert_same_params, playing, policy_of
 
@@ -67,7 +68,7 @@ def test_more_seeds_agents_and_axis_values_train_only_the_new_runs(small, tmp_pa
     ids=["dqn", "ppo", "a2c", "fixed_data"],
 )
 def test_a_longer_budget_goes_on_as_if_it_had_never_ended(tmp_path, monkeypatch, settings, unit, budgets):
-    monkeypatch.setattr(planner, "lanes_for", lambda *_: 2 if unit == "episodes" else 1)
+    monkeypatch.setattr(planner, "lanes_for", lambda *_: 1 if unit == "updates" else 2)
     settings = {**settings, "network": {"hidden": [8]}, "seeds": 4, "probe_every": 50}
     expected = run(tmp_path / "whole", settings, **{unit: budgets[-1]})
     lazy = run(tmp_path / "grown", settings, **{unit: budgets[0]})
@@ -127,3 +128,22 @@ def test_results_of_format_version_1_grow(tmp_path):
     found = dd_rl.run(sweep, folder, progress=False)
     np.testing.assert_array_equal(found.episode_length[..., :12], before.episode_length)
     assert_close(found, dd_rl.run(sweep, tmp_path / "new", batching="padded", progress=False))
+    assert found.format_version == 2
+
+
+def test_rows_without_a_latest_value_keep_their_closing_measurement(small):
+    """As those of version 1 do, which had finished before their block was resumed."""
+    before, (path,) = dd_rl.load(small).load(), small.glob("blocks/*/progress.npz")
+    marker = Marker.read(path)
+    del marker.values["latest_mean_value"]
+    marker.latest("mean_value")
+    marker.write(path)
+    xarray.testing.assert_equal(dd_rl.load(small), before)
+
+
+def test_a_longer_budget_without_checkpoints_is_refused_and_changes_nothing(small):
+    before = dd_rl.load(small).load()
+    shutil.rmtree(next(small.glob("blocks/*/checkpoints")))
+    with pytest.raises(InputError, match="no intact checkpoint"):
+        run(small, SMALL, episodes=30)
+    xarray.testing.assert_equal(run(small, SMALL), before)
