@@ -1,5 +1,7 @@
 """The `dd-rl` command. Each command imports only what it needs, so that the quick ones stay quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -264,6 +266,9 @@ def list_(name: Annotated[str | None, typer.Argument(help="Show only this one.")
 
 
 def main() -> None:
+    # Importing and tracing make millions of objects that stay. Collecting among them costs over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="dd-rl")
     except (InputError, SavingError) as error:

@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 import dd_rl
+from dd_rl.store.manifest import FORMAT_VERSION
 
 RUN = {"agent": "dqn", "hidden": "3", "seed": 1}
 
 
-def test_format_version_1():
-    folder = Path(__file__).with_name("version_1")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_each_format_version(version):
+    folder = Path(__file__).with_name(f"version_{version}")
     results = dd_rl.load(folder).load()
+    assert results.format_version == version
     assert dict(results.sizes) == {"agent": 2, "hidden": 2, "seed": 2, "episode": 12, "step": 3}
     assert [name for name, values in results.items() if values.isnull().all()] == []
     run = results.sel(RUN)
