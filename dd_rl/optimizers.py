@@ -46,7 +46,7 @@ def _adam(learning_rate: Any, eps: Any, *then: optax.GradientTransformation) -> 
         mean = optax.tree.update_moment(gradient, state.mu, decay, 1)
         square = optax.tree.update_moment(gradient, state.nu, square_decay, 2)
         root = jnp.sqrt(1 - square_decay**count)
-        scale, floor = root / (1 - decay**count), root * eps
+        scale, floor = root / (1 - decay**count), jnp.maximum(root * eps, jnp.finfo(jnp.float32).tiny)
         steps = jax.tree.map(lambda mean, square: scale * mean / (jnp.sqrt(square) + floor), mean, square)
         return steps, optax.ScaleByAdamState(count, mean, square)
 

@@ -151,6 +151,7 @@ ROWS = (
         "PPO, Acrobot, 48×96",
         _sweep("ppo", "Acrobot-v1", [48, 96], 11, steps=61_440),
         _REJAX,
+        _CLASSIC,
         held_out=True,
     ),
     Row(

@@ -108,7 +108,7 @@ def compare(chosen: Sequence[Row | str], path: Path, repeats: int = 1, overrides
         record.limits = _elsewhere(measure_limits).or_better(record.limits)
         record.write(path)
     publish(path)
-    return passed and all(verdict(record.rows[row.name], record.limits) in ("met", "no peer") for row in rows)
+    return passed and all(verdict(record.rows[row.name], record.limits) == "met" for row in rows)
 
 
 def publish(path: Path) -> None:

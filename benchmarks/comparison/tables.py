@@ -64,7 +64,7 @@ def _summary(name: str, result: Result, limits: Limits | None) -> list[str]:
         *peer,
         _share(result, limits, OURS) if result.needs else "",
         _target(result.target),
-        outcome if outcome in ("met", "no peer") else f"**{outcome}**",
+        outcome if outcome == "met" else f"**{outcome}**",
     ]
 
 
@@ -107,7 +107,7 @@ def _checks(record: Record) -> Iterator[list[str]]:
             "`dd_rl.run`'s steps/s over `dd-rl run`'s: the median of the rows, and their range",
             f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
             f"{1 - PYTHON_TOLERANCE:g}",
-            judged(median(ratios) >= 1 - PYTHON_TOLERANCE),
+            judged(min(ratios) >= 1 - PYTHON_TOLERANCE),
         ]
 
 

@@ -62,7 +62,7 @@ def verdict(result: Result, limits: Limits | None) -> str:
     target, gain = result.target, Gain.over(result, PEERS)
     near_limit = target.or_share is not None and share(result, limits)[0] > target.or_share
     if gain is None:
-        return "met" if near_limit else "no peer"
+        return "met" if near_limit else "missed"
     ahead = gain.speed >= (target.speed or 1) and (gain.whole_process or 0) >= (target.whole_process or 0)
     return "met" if ahead or (near_limit and gain.speed >= 1) else "missed"
 

@@ -148,9 +148,9 @@ class Program:
             return {}
         devices = len(self.devices)
         spare = jax.local_device_count() // devices
-        return cpu_compiler_options(
-            devices, any(costs.suits_library(each.template, spare) for each in self.batches)
-        )
+        suits_library = any(costs.suits_library(each.template, spare) for each in self.batches)
+        # A user's own products are not arranged for XLA's code, and could be many times slower in it.
+        return cpu_compiler_options(devices, suits_library or bool(self.sweep.sources))
 
 
 def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:

@@ -86,8 +86,8 @@ class Model:
             )
             return table if observations is None else _look_up(table, observations)
         if self._is_tabulated(name):
-            look_up = _look_up if len(view["values"]) > MAX_ONE_HOT else _look_up_outputs
-            outputs = look_up(view["values"], observations)
+            by_product = len(view["values"]) <= MAX_ONE_HOT and isinstance(observations, jax.Array)
+            outputs = (_look_up_outputs if by_product else _look_up)(view["values"], observations)
         else:
             leading, rows = self._inputs(observations, actions)
             outputs = self._rows(name, view, rows).reshape(*leading, -1)
@@ -129,7 +129,9 @@ def _look_up(table: jax.Array, states: jax.Array) -> jax.Array:
 
 def _looked_up_tangent(tangent: jax.Array, outputs: jax.Array, _: Any, states: jax.Array) -> jax.Array:
     """A gather's own gradient is a scatter, which keeps a loop from becoming one kernel."""
-    return product(jax.nn.one_hot(states.ravel(), len(tangent)), tangent).reshape(outputs.shape)
+    return product(jax.nn.one_hot(states.ravel(), len(tangent), dtype=tangent.dtype), tangent).reshape(
+        outputs.shape
+    )
 
 
 _look_up_outputs = jax.custom_jvp(_look_up)

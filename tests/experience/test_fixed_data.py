@@ -12,7 +12,7 @@ from dd_rl.engine import costs
 from dd_rl.engine.planner import plan_groups
 from dd_rl.experience import FixedData
 from dd_rl.networks.model import Model
-from dd_rl.store.status import status
+from dd_rl.store.status import Status, snapshot
 from tests.agents.numpy_agents import LAKE, Net
 from tests.helpers import ROOT, policy_of
 
@@ -73,7 +73,8 @@ def test_a_run_equals_numpys(train, data):
     assert results.mean_return.isnull().all()
     assert results.entropy.isnull().all()
     assert json.loads(results.attrs["sweep"])["updates"] == UPDATES
-    assert status(ROOT / results.encoding["source"]).complete
+    manifest, markers = snapshot(ROOT / results.encoding["source"])
+    assert Status.of(markers, *manifest.budget).complete
 
 
 def test_sac_fits_fixed_data_with_interventions_whose_periods_count_updates(train):

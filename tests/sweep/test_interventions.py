@@ -5,7 +5,7 @@ import pytest
 
 import dd_rl
 from dd_rl import InputError, Sweep
-from dd_rl.store.folder import refuse_if_different
+from dd_rl.store.growth import new_numbers
 from dd_rl.store.manifest import Manifest
 from tests.helpers import ROOT
 
@@ -120,6 +120,6 @@ def test_mistakes_are_named(settings, message):
 
 def test_a_sweep_stored_before_interventions_existed_is_the_same_sweep(tmp_path):
     stored = Manifest.read(ROOT / "tests" / "store" / "version_1")
-    refuse_if_different(tmp_path, stored, Sweep(**stored.sweep).resolved(), {})
+    new_numbers(tmp_path, stored, Sweep(**stored.sweep).resolved(), {})
     with pytest.raises(InputError, match="interventions was unset"):
-        refuse_if_different(tmp_path, stored, Sweep(**stored.sweep, interventions="chain").resolved(), {})
+        new_numbers(tmp_path, stored, Sweep(**stored.sweep, interventions="chain").resolved(), {})
