@@ -44,10 +44,10 @@ def prepare(
 
 def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
     numbers, raised = new_numbers(root, old, sweep), old.model_copy(update={"sweep": sweep.resolved()})
-    changed = (old.axes, old.budget, old.workers) != (sweep.axes, raised.budget, worker.count)
+    grown, regrouped = (old.axes, old.budget) != (sweep.axes, raised.budget), old.workers != worker.count
     done = {}
     # A plan that stands is this worker's business only in its own blocks.
-    for block in (block for block in old.blocks if changed or block.worker == worker.index):
+    for block in (block for block in old.blocks if grown or regrouped or block.worker == worker.index):
         path = block.folder(root)
         if commits.is_damaged(path, going_on=raised.budget != old.budget):
             with folder.changing(root, old, [block]):
@@ -59,8 +59,8 @@ def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Calla
             say(f"The newest save in {path} was damaged; {outcome}.")
         status = Status.of([marker_of(root, raised, block)], *raised.budget)
         done[block.name] = 1 if status.complete else min(status.fraction, 0.999)
-    outdated = old.format_version < FORMAT_VERSION and min(done.values(), default=1) < 1
-    return Stored(old, numbers, done, changed or outdated)
+    unfinished, outdated = min(done.values(), default=1) < 1, old.format_version < FORMAT_VERSION
+    return Stored(old, numbers, done, changed=grown or (unfinished and (regrouped or outdated)))
 
 
 def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Callable[[str], None]) -> None:

@@ -29,7 +29,7 @@ def repeated(row: jax.Array, count: int) -> jax.Array:
     """`[count, column]`. On a CPU its gradient is a product, which is vectorised where a sum is not."""
     if jax.default_backend() != "cpu" or count == 1:
         return jnp.broadcast_to(row, (count, len(row)))
-    return product(jnp.ones((count, 1), row.dtype), row[None])
+    return product(jnp.ones_like(row, shape=(count, 1)), row[None])
 
 
 def narrow_by_columns(tree: T) -> T:

@@ -74,7 +74,8 @@ def _remove_unlisted(root: Path) -> None:
     if folders := list(root.glob("blocks/*/lock")):
         names = {block.name for block in Manifest.read(root).blocks}
         for folder in (lock.parent for lock in folders if lock.parent.name not in names):
-            shutil.rmtree(folder, ignore_errors=True)
+            # Renamed first, so that no reader finds it half gone and takes it for damaged.
+            shutil.rmtree(folder.rename(folder.with_suffix(".gone")), ignore_errors=True)
 
 
 def move_aside(root: Path, stored: Manifest) -> Path:
