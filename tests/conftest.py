@@ -25,7 +25,7 @@ if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(
         jax.numpy.zeros(1)  # XLA reads its flags once, and the commands that tests start keep the usual ones
 
 
-# For the whole session, so that a module's shared results have the same rounding as its tests'.
+# For all tests and fixtures, so that a module's shared results have the same rounding as its tests'.
 _usual_options = Program._compiler_options
 Program._compiler_options = lambda self: {
     name: value for name, value in _usual_options(self).items() if name not in OPTIMISED
