@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import xarray
 
-from dd_rl.engine import training
+from dd_rl.engine import states, training
 from dd_rl.engine.pace import Pace, run_costs
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import Batching, typical_steps
@@ -99,7 +99,7 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
             marker.notes.worker, marker.notes.device = block.worker, plan.device
             training.train(
                 program,
-                training.start(program, writer, reopened),
+                states.start(program, writer, reopened),
                 writer,
                 Pace(program, marker, later_cost=sum(costs[number:])),
                 stop,

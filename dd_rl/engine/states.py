@@ -1,0 +1,65 @@
+"""A block's states: the first ones, and to and from its checkpoints."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from dd_rl.engine.program import Program
+from dd_rl.engine.recorder import Recorder
+from dd_rl.engine.run import State
+from dd_rl.errors import InputError
+from dd_rl.networks.normalizer import Normalizer
+from dd_rl.store import checkpoint
+from dd_rl.store.block import BlockWriter
+
+
+def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[State]:
+    """Compile, and return the block's states. `reopened` are the rows whose budget has been raised."""
+    marker, started = writer.marker, time.perf_counter()
+    states = program.compile(_restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else None)
+    if reopened.any():
+        recorder = Recorder(program, writer)
+        states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
+        recorder.take(jax.device_get(reports))
+    marker.notes.compile_seconds += time.perf_counter() - started
+    return states
+
+
+def _networks(state: State) -> dict[str, Any]:
+    """What `load_policy` needs."""
+    normalizer = state.learner.normalizer
+    return {"params": state.learner.params, **({"normalizer": normalizer._asdict()} if normalizer else {})}
+
+
+def _with_networks(state: State, params: Any = None, normalizer: Any = None) -> State:
+    return state._replace(
+        learner=state.learner._replace(params=params, normalizer=normalizer and Normalizer(**normalizer))
+    )
+
+
+def save(program: Program, states: list[State], path: Path) -> None:
+    groups = zip(program.batches, states, strict=True)
+    checkpoint.write(
+        path,
+        (
+            checkpoint.Saved.of(_networks(state), _with_networks(state), batch.slots)
+            for batch, state in groups
+        ),
+    )
+
+
+def _restore(program: Program, path: Path) -> list[State]:
+    states = []
+    for index, batch in enumerate(program.batches):
+        saved = checkpoint.read(path, index)
+        rest = saved.rest(_with_networks(batch.blueprint.state_shapes))
+        if rest is None:
+            raise InputError(
+                f"the checkpoint {path} does not fit this version's training state; "
+                "resume with the dd-rl that wrote it, or use --fresh"
+            )
+        states.append(_with_networks(rest, **saved.networks))
+    return states
