@@ -8,6 +8,10 @@ from pathlib import Path
 from dd_rl.errors import InputError
 
 
+class WritingError(InputError):
+    """A file cannot be written where the user asked for it."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A place to write, which takes the place of `path` if all goes well."""
@@ -17,4 +21,4 @@ def replacing(path: Path) -> Iterator[Path]:
             yield (partial := Path(folder) / path.name)
             partial.replace(path)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+        raise WritingError(f"cannot write {path}: {error.strerror or error}") from None

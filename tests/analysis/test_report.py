@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import dd_rl
+from dd_rl import InputError
 from dd_rl.analysis import write_report
 from dd_rl.analysis.report.sweep_file import sweep_file
 from dd_rl.analysis.report.verdicts import groups
@@ -99,3 +100,20 @@ def test_a_setback_in_a_sweep_with_resets_comes_with_a_caution():
     sweep = {**json.loads(results.sweep), "grid": {"interventions": [[{"name": "reset"}]]}}
     cautioned = next(each for each in groups(results.assign_attrs(sweep=json.dumps(sweep))) if each.caution)
     assert cautioned.verdicts[0][1].detected
+
+
+def test_a_page_written_elsewhere_leaves_the_folder_alone_and_shows_revisions(tmp_path):
+    revisions = [{"what": "Episodes are numbered <anew>.", "steps": [1000, 2000]}]
+    results = sweep_results({}, seeds=2, steps=2).assign_attrs(revisions=json.dumps(revisions))
+    (folder := tmp_path / "not a folder").write_text("kept")
+    with pytest.raises(InputError, match=r"cannot write .*report\.html.*--out FILE"):
+        write_report(results, folder)
+    with pytest.raises(InputError, match="exists and is not a page"):
+        write_report(results, folder, page=folder)
+
+    page = write_report(results, folder, page=tmp_path / "page.html")
+    assert sorted(tmp_path.iterdir()) == [folder, page]
+    text = " ".join(page.read_text(encoding="utf-8").split())
+    assert "after 1,000 to 2,000 steps: Episodes are numbered &lt;anew&gt;." in text
+    assert "data:image/png" in text
+    assert 'href="figures' not in text

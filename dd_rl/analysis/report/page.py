@@ -3,6 +3,8 @@
 import base64
 import itertools
 import json
+import os
+import tempfile
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -14,27 +16,49 @@ import xarray
 
 from dd_rl.analysis.axes import budget_of, sweep_of
 from dd_rl.analysis.gallery import save_kinds
-from dd_rl.analysis.output import replacing
+from dd_rl.analysis.output import WritingError, replacing
 from dd_rl.analysis.report.sections import sections
 from dd_rl.analysis.report.sweep_file import sweep_file
 from dd_rl.analysis.report.verdicts import groups
 from dd_rl.analysis.runs import count_runs
 from dd_rl.analysis.table import summary_table
 from dd_rl.analysis.wording import counted, describe_labels
+from dd_rl.errors import InputError
 from dd_rl.terminal import describe_seconds
 
 _MOST_ROWS, _MOST_DIVERGED = 1000, 200
 
 
-def write_report(results: xarray.Dataset, folder: str | PathLike[str]) -> Path:
-    """Write `report.html` there, which needs no other file, and its figures in `figures` as PNG and PDF."""
+def write_report(
+    results: xarray.Dataset, folder: str | PathLike[str], *, page: str | PathLike[str] | None = None
+) -> Path:
+    """Write one HTML page, which needs no other file, and return its path.
+
+    Args:
+        results: A sweep's results, finished or not.
+        folder: Gets the page as `report.html`, and its figures in `figures` as PNG and PDF.
+        page: A file to write the page to instead. Nothing else is then written, in `folder` or elsewhere.
+    """
     folder = Path(folder).expanduser()
-    with replacing(folder / "report.html") as partial:
-        partial.write_text(_page(results, folder), encoding="utf-8", errors="replace")
-    return folder / "report.html"
+    if page is None:
+        try:
+            return _write(results, folder, folder / "report.html", folder / "figures", linked=True)
+        except WritingError as error:
+            raise InputError(f"{error}; write the page elsewhere with --out FILE (page= in Python)") from None
+    page = Path(page).expanduser()
+    if os.path.exists(page) and page.suffix.lower() not in (".html", ".htm"):  # noqa: PTH110 (never raises)
+        raise InputError(f"{page} exists and is not a page; name a file that ends in .html")
+    with tempfile.TemporaryDirectory() as figures:
+        return _write(results, folder, page, Path(figures), linked=False)
 
 
-def _page(results: xarray.Dataset, folder: Path) -> str:
+def _write(results: xarray.Dataset, folder: Path, page: Path, figures: Path, linked: bool) -> Path:
+    with replacing(page) as partial:
+        partial.write_text(_page(results, folder, figures, linked), encoding="utf-8", errors="replace")
+    return page
+
+
+def _page(results: xarray.Dataset, folder: Path, figure_folder: Path, linked: bool) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -49,7 +73,7 @@ def _page(results: xarray.Dataset, folder: Path) -> str:
         bool(results.total_steps.any() or results.diverged.any()),
     )
     figures = {
-        heading: save_kinds(results, kinds, folder / "figures")
+        heading: save_kinds(results, kinds, figure_folder)
         for heading, kinds in (sections(results) if started else {}).items()
     }
     return templates.get_template("page.html").render(
@@ -62,6 +86,8 @@ def _page(results: xarray.Dataset, folder: Path) -> str:
         rows=list(itertools.islice(table.rows, _MOST_ROWS)),
         diverged=_diverged(results),
         sections={heading: saved for heading, saved in figures.items() if saved.figures},
+        linked=linked,
+        revisions=json.loads(results.attrs.get("revisions", "[]")),
         sweep_file=sweep_file(sweep),
         sweep_json=results.attrs["sweep"],
         attributes=results.attrs,
