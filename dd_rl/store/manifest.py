@@ -13,7 +13,7 @@ from dd_rl.networks.shapes import Part
 from dd_rl.spaces import Spaces
 from dd_rl.store import files
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE = "manifest.json"
 # Dimensions and variables of ours, whose names nothing else in the results may take.
 RESERVED_NAMES = frozenset(

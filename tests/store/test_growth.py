@@ -10,7 +10,7 @@ import dd_rl
 from dd_rl import InputError
 from dd_rl.engine import planner
 from dd_rl.engine.program import Program
-from dd_rl.store.manifest import Manifest
+from dd_rl.store.manifest import FORMAT_VERSION, Manifest
 from dd_rl.store.marker import Marker
 from dd_rl.terminal import Display
 from tests.helpers import ROOT, Crash, assert_close, assert_same_params, playing, policy_of
@@ -128,7 +128,7 @@ def test_results_of_format_version_1_grow(tmp_path):
     found = dd_rl.run(sweep, folder, progress=False)
     np.testing.assert_array_equal(found.episode_length[..., :12], before.episode_length)
     assert_close(found, dd_rl.run(sweep, tmp_path / "new", batching="padded", progress=False))
-    assert found.format_version == 2
+    assert found.format_version == FORMAT_VERSION
 
 
 def test_rows_without_a_latest_value_keep_their_closing_measurement(small):

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import dd_rl
-from dd_rl.store.manifest import FORMAT_VERSION
 
 RUN = {"agent": "dqn", "hidden": "3", "seed": 1}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])  # the released ones
 def test_each_format_version(version):
     folder = Path(__file__).with_name(f"version_{version}")
     results = dd_rl.load(folder).load()
