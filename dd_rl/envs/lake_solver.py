@@ -42,10 +42,28 @@ class Lakes:
         chances = self._slipped(list(policy))
 
         def backup(_: int, values: jax.Array) -> jax.Array:
-            terms = [chance * each for chance, each in zip(chances, self._neighbours(values), strict=True)]
-            return self._on_arrival(sum(terms[1:], terms[0]))
+            return self._on_arrival(self._after_a_move(chances, values))
 
         return jax.lax.fori_loop(0, steps, backup, self._on_arrival(0.0))[0]
+
+    def policy_values(self, policy: jax.Array, gamma: float) -> jax.Array:
+        """A policy's discounted values `[tile, level]`, with no time limit. Only live tiles' mean anything.
+
+        Args:
+            policy: The chance of each action, as `[action, tile, level]`.
+            gamma: The discount.
+        """
+        chances = self._slipped(list(policy))
+
+        def backup(values: jax.Array) -> jax.Array:
+            return self._on_arrival(gamma * self._after_a_move(chances, values))
+
+        return self._after_a_move(chances, fixed_point(backup, self._on_arrival(0.0)))
+
+    def _after_a_move(self, chances: list[jax.Array], values: jax.Array) -> jax.Array:
+        """The expected value of the next tile, given the chance of moving in each direction."""
+        terms = [chance * each for chance, each in zip(chances, self._neighbours(values), strict=True)]
+        return sum(terms[1:], terms[0])
 
     def _on_arrival(self, onward: jax.Array | float) -> jax.Array:
         """What stepping onto each tile is worth, if going on from it is worth `onward`."""

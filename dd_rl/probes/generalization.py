@@ -12,7 +12,14 @@ from dd_rl.envs.procedural_lake import ProceduralLake, Split, by_tile, observe, 
 
 
 def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict[str, jax.Array]:
-    """Each set has `test_levels` levels. Of the training levels, those are the first so many."""
+    """Each set has `test_levels` levels. Of the training levels, those are the first so many.
+
+    Args:
+        env: The run's environment, which knows its levels.
+        agent: If it has Q or V, that is compared with the optimum. V, without Q, is a critic's estimate of
+            its own policy's value, so it is compared with that too.
+        online: The agent's networks.
+    """
     numbers = jnp.arange(env.test_levels)
 
     def levels(kind: str, *splits: Split) -> jax.Array:
@@ -21,28 +28,37 @@ def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict
             [rows_at(table, env.places(split, numbers)) for table, split in zip(tables, splits, strict=True)]
         )
 
-    def play(*splits: Split) -> tuple[jax.Array, Any]:
+    def play(*splits: Split) -> tuple[jax.Array, jax.Array, jax.Array | None]:
         """Sets of one size are solved as one, which is quicker to compile."""
         holes = levels("holes", *splits)
         policy, estimates = _outputs(agent, online, holes)
-        return Lakes(by_tile(holes), env.slip).success(policy, env.time_limit(splits[0])), estimates
+        return Lakes(by_tile(holes), env.slip).success(policy, env.time_limit(splits[0])), policy, estimates
 
     def train_and_test(name: str, by_level: jax.Array) -> dict[str, jax.Array]:
         train, test = jnp.split(by_level, 2)
         return {f"train_{name}": train.mean(where=numbers < env.levels), f"test_{name}": test.mean()}
 
-    (success, estimates), unshifted = play("train", "test", "dense"), 2 * env.test_levels
+    success, policy, estimates = play("train", "test", "dense")
+    unshifted = 2 * env.test_levels
     values = train_and_test("return", success[:unshifted])
     values |= {
         "generalization_gap": values["train_return"] - values["test_return"],
         "dense_return": success[unshifted:].mean(),
         "large_return": play("large")[0].mean(),
     }
-    if estimates is not None:
-        exact = Lakes(by_tile(levels("holes", "train", "test")), env.slip).optimal_action_values(agent.gamma)
-        squares = (estimates[..., :unshifted] - (exact if len(estimates) > 1 else exact.max(0))) ** 2
-        live = by_tile(levels("live", "train", "test"))
-        values |= train_and_test("error", squares.mean(0).mean(0, where=live))
+    if estimates is None:
+        return values
+    lakes = Lakes(by_tile(levels("holes", "train", "test")), env.slip)
+    live = by_tile(levels("live", "train", "test"))
+    optimal = lakes.optimal_action_values(agent.gamma)
+    if len(estimates) > 1:
+        truths = {"error": optimal}
+    else:
+        own = lakes.policy_values(policy[..., :unshifted], agent.gamma)
+        truths = {"error": optimal.max(0), "critic_error": own}
+    for name, truth in truths.items():
+        squares = (estimates[..., :unshifted] - truth) ** 2
+        values |= train_and_test(name, squares.mean(0).mean(0, where=live))
     return values
 
 

@@ -36,6 +36,11 @@ class NumpyLake:
             q = self.rewards + gamma * self.transitions @ q.max(-1)
         return q
 
+    def policy_values(self, policy, gamma):
+        """By solving the linear equations, where dd_rl iterates."""
+        chain = np.einsum("sa,sat->st", policy, self.transitions)
+        return np.linalg.solve(np.eye(len(chain)) - gamma * chain, (policy * self.rewards).sum(-1))
+
     def success(self, policy, steps):
         """Forwards, by following where the agent may be."""
         chain = np.einsum("sa,sat->st", policy, self.transitions)

@@ -119,7 +119,7 @@ def linear(weights, observations):
     return observations @ weights[:-1] + weights[-1]
 
 
-@pytest.mark.parametrize(("agent", "slippery", "slip"), [(dd_rl.DQN, True, 2 / 3), (dd_rl.A2C, False, 0)])
+@pytest.mark.parametrize(("agent", "slippery", "slip"), [(dd_rl.DQN, True, 2 / 3), (dd_rl.A2C, 0.2, 0.2)])
 def test_measurements_equal_numpys(agent, slippery, slip):
     env, agent = ProceduralLake(size=5, levels=3, test_levels=5, slippery=slippery), agent(gamma=0.95)
     ((name, head),) = agent.heads(env.spaces()).items()
@@ -130,20 +130,24 @@ def test_measurements_equal_numpys(agent, slippery, slip):
 
     expected = {}
     for split in ("train", "test", "dense", "large"):
-        returns, errors = [], []
+        returns, errors, critic_errors = [], [], []
         for rows in env.maps(split, seed=4):
             lake = NumpyLake(rows, slip)
             outputs, exact = linear(weights, lake.observations), lake.optimal_action_values(0.95)
             if name == "q":
                 policy, error = np.eye(4)[outputs.argmax(-1)], ((outputs - exact) ** 2).mean(-1)
             else:
-                policy, error = np.exp(outputs[:, :4]), (outputs[:, 4] - exact.max(-1)) ** 2
+                policy, error = softmax(outputs[:, :4], -1), (outputs[:, 4] - exact.max(-1)) ** 2
+                critic_error = (outputs[:, 4] - lake.policy_values(policy, 0.95)) ** 2
+                critic_errors.append(critic_error[sorted(lake.live)].mean())
             limit = 25 * len(rows) if slippery else len(rows) ** 2
-            returns.append(lake.success(policy / policy.sum(-1, keepdims=True), limit))
+            returns.append(lake.success(policy, limit))
             errors.append(error[sorted(lake.live)].mean())
         expected[f"{split}_return"] = np.mean(returns)
         if split in ("train", "test"):
             expected[f"{split}_error"] = np.mean(errors)
+            if critic_errors:  # a value agent has none
+                expected[f"{split}_critic_error"] = np.mean(critic_errors)
     assert min(expected.values()) > 1e-3
     expected["generalization_gap"] = expected["train_return"] - expected["test_return"]
     assert jax.tree.map(float, measured) == pytest.approx(expected, abs=2e-5)
@@ -197,3 +201,10 @@ def test_a_sweep_trains_and_measures_each_run_on_its_own_seeds_levels(train):
             lakes = [NumpyLake(rows) for rows in env.maps(split, seed)[:6]]
             returns = [lake.success(softmax(policy(lake.observations)[:, :4], -1), 16) for lake in lakes]
             assert results[f"final_{split}_return"].sel(labels) == pytest.approx(np.mean(returns), abs=1e-4)
+            errors = []
+            for lake in lakes:
+                outputs = np.asarray(policy(lake.observations))
+                error = outputs[:, 4] - lake.policy_values(softmax(outputs[:, :4], -1), 0.9)
+                errors.append(np.mean(error[sorted(lake.live)] ** 2))
+            measured = results[f"final_{split}_critic_error"].sel(labels)
+            assert measured == pytest.approx(np.mean(errors), abs=1e-4)
