@@ -16,11 +16,14 @@ from dd_rl.analysis.axes import (
     in_order,
     is_capacity,
     magnitudes,
+    parts_of,
     size_axes,
     varying_axes,
 )
 from dd_rl.analysis.bands import Row, band_figure
+from dd_rl.analysis.descent import FEWEST_POINTS, verdict_on_endings
 from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
+from dd_rl.analysis.instability import training_error_for
 from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
@@ -45,7 +48,8 @@ from dd_rl.analysis.wording import (
 )
 from dd_rl.errors import InputError
 
-_ON_TRAINING_LEVELS = {"test_error": "train_error", "test_return": "train_return"}
+_ON_TRAINING_LEVELS = {f"test_{name}": f"train_{name}" for name in ("error", "critic_error", "return")}
+_UNSTABLE = "marks a peak that is instability and not double descent: the training error peaks there too."
 _TIMES, _RESAMPLES = 60, 1000
 _DIVERGED_COLOUR = "#d55e00"
 
@@ -114,13 +118,38 @@ def _threshold_note(results: xarray.Dataset, along: str, found: bool) -> str:
     )
 
 
+def _unstable_peaks(results: xarray.Dataset, layout: Layout, along: str, series: str) -> np.ndarray:
+    """`[column, colour, place]`: where the test for double descent finds instability."""
+    axes, labels = [layout.column, layout.colour], results[along].values.tolist()
+    found = np.zeros([results.sizes[each] if each else 1 for each in (*axes, along)], bool)
+    if len(labels) >= FEWEST_POINTS:
+        cells = parts_of(results, [each for each in axes if each])
+        for flags, (_, cell) in zip(found.reshape(-1, len(labels)), cells, strict=True):
+            if training_error_for(cell, series) is not None:
+                peaks = verdict_on_endings(cell, series, along).peaks
+                flags[[labels.index(peak.place) for peak in peaks if peak.unstable]] = True
+    return found
+
+
+def _mark_unstable(axes: Axes, places: np.ndarray, heights: np.ndarray, colour: str) -> None:
+    if places.size:
+        style = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5, "clip_on": False}
+        axes.plot(places, heights, "D", color=colour, label="instability", scaley=False, **style)
+
+
 @styled
 def capacity_curves(
     results: xarray.Dataset, along: str | None = None, variables: Sequence[str] | None = None
 ) -> Figure:
     """How runs end, against capacity or the amount of data, with the interpolation threshold marked.
 
-    By default the rows are the held-out measurements where there are any, and else return and entropy.
+    So is any peak at which the training error peaks too.
+
+    Args:
+        results: A sweep's results, with up to two further axes that vary.
+        along: By default the first axis of capacity, or else of the amount of data.
+        variables: The rows. By default they are the held-out measurements where there are any, and else
+            return and entropy.
     """
     along = _along(results, along)
     results, progress = as_far_as_all_got(in_order(results, along))
@@ -135,8 +164,8 @@ def capacity_curves(
         found = aggregate(per_run(results, end), end, higher_is_better=is_return(name), resamples=_RESAMPLES)
         return found.assign_coords({along: axis.places})
 
-    rows = []
-    for name in dict.fromkeys(names):
+    rows, names = [], list(dict.fromkeys(names))
+    for name in names:
         training = measured(results, [_ON_TRAINING_LEVELS[name]] if name in _ON_TRAINING_LEVELS else [])
         label = outcome_label(
             results, ending_of(results, name)
@@ -152,6 +181,9 @@ def capacity_curves(
     places = layout.arranged(threshold_places(results, along)) if has_fit else np.empty((0, 0), int)
     if has_fit:
         caption.append(_threshold_note(results, along, bool((places >= 0).any())))
+    unstable = [_unstable_peaks(results, layout, along, name) for name in names]
+    if np.any(unstable):
+        caption.append(f"A diamond {_UNSTABLE}")
     caption += [
         count_runs(results).note(
             "they count as the worst, × marks where, and a bar is an unbounded interval", ""
@@ -165,13 +197,16 @@ def capacity_curves(
     diverged = layout.arranged(results.diverged.any("seed"), along)
     margin = 0.04 * (np.ptp(axis.places) or 1)
     grid[0, 0].set_xlim(axis.places[0] - margin, axis.places[-1] + margin)
-    for (_, column), axes in np.ndenumerate(grid):
+    for (row, column), axes in np.ndenumerate(grid):
         axis.mark(axes)
+        estimates = layout.arranged(rows[row].bands[0].estimate, along)[column]
         for order, (index, colour) in enumerate(Palette.of(results, layout.colour).colours.items()):
             if has_fit and places[column, index] >= 0:
                 axes.axvline(
                     axis.places[places[column, index]], color=colour, linestyle=":", label="threshold"
                 )
+            peaks = unstable[row][column, index]
+            _mark_unstable(axes, axis.places[peaks], estimates[index, peaks], colour)
             if (where := axis.places[diverged[column, index]]).size:
                 heights = np.full(where.size, 0.97 - 0.035 * (order % 4))
                 axes.plot(where, heights, "x", color=colour, transform=axes.get_xaxis_transform())
@@ -192,7 +227,10 @@ def capacity_heat_map(
 ) -> Figure:
     """A series by colour, against capacity or the amount of data and against time.
 
-    By default it is the held-out error where there is one, and else the return.
+    Args:
+        results: A sweep's results, with up to one further axis that varies.
+        along: By default the first axis of capacity, or else of the amount of data.
+        variable: By default the held-out error where there is one, and else the return.
     """
     along = _along(results, along)
     results, progress = as_far_as_all_got(in_order(results, along))
@@ -213,6 +251,9 @@ def capacity_heat_map(
     if has_fit:
         places = layout.arranged(threshold_places(results, along, variable="fit_error"), time)[:, 0]
         caption.append(_threshold_note(results, along, bool((places >= 0).any())))
+    unstable = _unstable_peaks(results, layout, along, name)[:, 0]
+    if unstable.any():
+        caption.append(f"A diamond at the end of training {_UNSTABLE}")
     caption += [count_runs(results).note("orange is where over a quarter had", ""), progress]
     titles = column_titles(results, layout.column)
     figure, (panels,) = Frame(
@@ -240,6 +281,8 @@ def capacity_heat_map(
         mesh.set_cmap(mesh.cmap.with_extremes(over=_DIVERGED_COLOUR))
         axes.grid(False)
         axis.mark(axes)
+        peaks = axis.places[unstable[column]]
+        _mark_unstable(axes, peaks, np.full(peaks.size, times[-1]), _DIVERGED_COLOUR)
         if has_fit:
             line = np.where(places[column] >= 0, axis.places[places[column]], np.nan)
             axes.plot(

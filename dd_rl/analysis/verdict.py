@@ -25,12 +25,25 @@ class Change(NamedTuple):
     size: Interval  # a ratio if the test used logarithms, and else a difference
 
 
+class Fit(NamedTuple):
+    """What the training error does at a peak."""
+
+    variable: str
+    height: Interval | None  # the factor by which it rises, if it peaks there too
+
+
 class Peak(NamedTuple):
     """Where the curve is at its worst, between a rise and a descent."""
 
     place: Any
     place_interval: tuple[Any, Any]  # the first and last places that could be the worst
     height: Interval  # the size of the rise
+    fit: Fit | None = None  # None if no training error was measured around it
+
+    @property
+    def unstable(self) -> bool:
+        """Whether the training error peaks too, which makes it a failure to fit and not interpolation."""
+        return self.fit is not None and self.fit.height is not None
 
 
 @dataclass(frozen=True)
@@ -48,13 +61,20 @@ class Verdict:
     runs: RunCounts
     changes: tuple[Change, ...] | None = None  # None if there was too little to test
     peaks: tuple[Peak, ...] = ()
-    p_value: float = math.nan  # of double descent
+    p_value: float = math.nan  # of a descent, a rise and a descent, whatever the training error does
     peak_p_value: float = math.nan  # of a rise and then a descent, whatever came before
     peak_bound: float | None = None  # if no peak was found, the largest that could have been missed
 
     @property
     def descents(self) -> int:
-        return sum(each.kind == "descent" for each in self.changes or ())
+        """How many there are at least. Recovering from instability is not one."""
+        falls = sum(each.kind == "descent" for each in self.changes or ())
+        return falls - sum(peak.unstable for peak in self.peaks)
+
+    @property
+    def unstable(self) -> bool:
+        """Whether there are peaks, and the training error peaks with every one."""
+        return bool(self.peaks) and all(peak.unstable for peak in self.peaks)
 
     @property
     def detected(self) -> bool:
@@ -67,6 +87,8 @@ class Verdict:
             return "too few seeds" if self.seeds < fewest_seeds(self.level) else "too few points"
         if self.detected:
             return "double descent" if self.descents == 2 else "multiple descent"
+        if self.unstable:
+            return "instability"
         if self.peaks:
             return "peak without a first descent"
         return (
@@ -83,6 +105,8 @@ class Verdict:
             return f"Not tested: {self.shape}"
         if not self.peaks:
             return "No double descent found"
+        if self.unstable:
+            return "Instability, not double descent"
         return self.shape.capitalize() if self.detected else "A peak, with no first descent found"
 
     @property
@@ -107,7 +131,7 @@ class Verdict:
             ]
         better, worse = ("rises", "falls") if self.higher_is_better else ("falls", "rises")
         course = ", then ".join(
-            f"{better if each.kind == 'descent' else worse} by {self._size(each.size)} "
+            f"{better if each.kind == 'descent' else worse} by {_size(each.size, self.log)} "
             f"between {self._place(each.start)} and {self._place(each.end)}"
             for each in self.changes
         )
@@ -118,12 +142,15 @@ class Verdict:
             first, last = map(self._place, peak.place_interval)
             between = f", or anywhere from {first} to {last}" if first != last else ""
             sentences.append(f"There is a {extreme} at {self._place(peak.place)}{between}.")
+            if peak.fit is not None:
+                sentences.append(_fit_in_words(peak.fit))
         if self.peak_bound == math.inf:
             sentences.append(f"These runs cannot rule out a {extreme} of any size.")
         elif self.peak_bound == (1 if self.log else 0):
             sentences.append(f"A {extreme} at any of these points is ruled out.")
         elif self.peak_bound is not None:
-            sentences.append(f"A {extreme} of up to {self._size([self.peak_bound])} could have been missed.")
+            bound = _size([self.peak_bound], self.log)
+            sentences.append(f"A {extreme} of up to {bound} could have been missed.")
         sentences.append(
             f"This is at {confidence} confidence, from {self.seeds:,} seeds and {self.points} points"
             + (f" (p = {p_value:.2g})." if self.peaks else ".")
@@ -135,14 +162,25 @@ class Verdict:
     def _place(self, label: Any) -> str:
         return f"{label:,}" if self.along in TIME else display_name(self.along, label)
 
-    def _ratio_or_difference(self, value: float) -> str:
-        if self.log and 1 < value < 1.095:  # its digits that matter come after the 1
-            return f"{value:.{1 - math.floor(math.log10(value - 1))}f}"
-        return number(value)
 
-    def _size(self, values: Interval | list[float]) -> str:
-        first, *ends = (self._ratio_or_difference(each) for each in values)
-        # An interval is stricter than the test, so a change that is barely significant has no lower bound.
-        unbounded = ends and values[1] <= (1 if self.log else 0)
-        interval = f" (at most {ends[1]})" if unbounded else f" ({' to '.join(ends)})" if ends else ""
-        return ("a factor of " if self.log else "") + first + interval
+def _fit_in_words(fit: Fit) -> str:
+    if fit.height is None:
+        return f"No peak was found there in the training error, {fit.variable}."
+    return (
+        f"The training error, {fit.variable}, peaks there too, rising by {_size(fit.height, log=True)}: "
+        "that is a failure to fit, and not interpolation."
+    )
+
+
+def _ratio_or_difference(value: float, log: bool) -> str:
+    if log and 1 < value < 1.095:  # its digits that matter come after the 1
+        return f"{value:.{1 - math.floor(math.log10(value - 1))}f}"
+    return number(value)
+
+
+def _size(values: Interval | list[float], log: bool) -> str:
+    first, *ends = (_ratio_or_difference(each, log) for each in values)
+    # An interval is stricter than the test, so a change that is barely significant has no lower bound.
+    unbounded = ends and values[1] <= (1 if log else 0)
+    interval = f" (at most {ends[1]})" if unbounded else f" ({' to '.join(ends)})" if ends else ""
+    return ("a factor of " if log else "") + first + interval

@@ -177,7 +177,7 @@ def test_the_lstd_control_peaks_where_features_equal_visited_states_unless_it_ha
     results = lstd_control.control(range(10))
     plain, ridge, _ = (results.sel(variant=each) for each in lstd_control.SETTINGS)
     (peak,) = double_descent(plain, "final_test_error", "hidden").peaks
-    assert peak.place == "87"
+    assert (peak.place, peak.fit, peak.unstable) == ("87", ("final_fit_error", None), False)
     assert peak.height.estimate > 10
     assert interpolation_threshold(plain, "hidden", tolerance=1e-3).item() == "87"
     assert double_descent(ridge, "final_test_error", "hidden").shape == "descent"

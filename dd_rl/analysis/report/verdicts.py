@@ -10,8 +10,8 @@ from typing import Any
 import xarray
 
 from dd_rl.analysis.axes import TIME, parts_of, size_axes, varying_axes
-from dd_rl.analysis.descent import double_descent
-from dd_rl.analysis.runs import as_far_as_all_got, ending_of, per_run
+from dd_rl.analysis.descent import double_descent, verdict_on_endings
+from dd_rl.analysis.runs import as_far_as_all_got, ending_of
 from dd_rl.analysis.variables import headline_series, series_for
 from dd_rl.analysis.verdict import Verdict
 from dd_rl.analysis.wording import axis_label, counted, describe_labels, quantity_name
@@ -36,11 +36,15 @@ class Group:
         tested = [verdict for _, verdict in self.verdicts if verdict.changes is not None]
         if not tested or len(self.verdicts) == 1:
             return f"{self.verdicts[0][1].headline}."
-        double, peaks = sum(each.detected for each in tested), sum(bool(each.peaks) for each in tested)
         curves = counted(len(tested), "curve")
-        sentences = [f"Double descent in {double} of {curves}."] if double else []
-        if peaks > double:
-            sentences.append(f"A peak with no first descent in {peaks - double} of {curves}.")
+        counts = {
+            "Double descent": sum(each.detected for each in tested),
+            "A peak with no first descent": sum(
+                each.shape == "peak without a first descent" for each in tested
+            ),
+            "Instability, not double descent,": sum(each.unstable for each in tested),
+        }
+        sentences = [f"{finding} in {count} of {curves}." for finding, count in counts.items() if count]
         text = " ".join(sentences) or f"No double descent found in {curves}."
         if untested := len(self.verdicts) - len(tested) + self.left_out:
             text += f" Not tested: {untested:,} more."
@@ -71,11 +75,10 @@ def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group
     for labels, cell in itertools.islice(parts_of(results, others), MOST_CURVES):
         name = series_for(cell, series)
         if along in results.diverged.dims:
-            name = ending_of(cell, name)
-            cell = per_run(cell, name)
-        verdicts.append(
-            (describe_labels(labels), double_descent(cell, name, along, points=20 if coarse else 50))
-        )
+            verdict = verdict_on_endings(cell, name, along)
+        else:
+            verdict = double_descent(cell, name, along, points=20 if coarse else 50)
+        verdicts.append((describe_labels(labels), verdict))
     axis = axis_label(results, along)
     title = f"{quantity_name(series)} against {axis[:1].lower()}{axis[1:]}"
     return Group(title, note, verdicts, math.prod(results.sizes[each] for each in others) - len(verdicts))

@@ -1,0 +1,45 @@
+"""Telling an interpolation peak, where the training data are fitted, from a failure to fit them."""
+
+import numpy as np
+import xarray
+
+from dd_rl.analysis.axes import counts_updates
+from dd_rl.analysis.interpolation import FIT_SHARE
+from dd_rl.analysis.variables import is_error, is_return, measured, quantity_of
+
+
+def training_error_for(results: xarray.Dataset, variable: str) -> str | None:
+    """The variable that best says how well these runs fit what they train on, if they have one.
+
+    Args:
+        results: Runs of one agent.
+        variable: The error, return or loss under test. The answer is a last value if this is one.
+    """
+    if not (is_error(variable) or is_return(variable) or quantity_of(variable) == "loss"):
+        return None
+    candidates = ["fit_error"]
+    # On fixed data most of the training levels' states are unseen, so their error is a held-out one.
+    if not counts_updates(results):
+        # Only a value agent's loss is a squared error. An actor's has either sign.
+        if "softmax_entropy" not in results or measured(results, ["softmax_entropy"]):
+            candidates.append("loss")
+        candidates += ["train_critic_error", "train_error"]
+    prefix = "final_" if variable.startswith("final_") else ""
+    for name in (prefix + each for each in candidates):
+        if name == variable:
+            return None
+        if name in results and results[name].notnull().any() and not (results[name] < 0).any():
+            return name
+    return None
+
+
+def is_fitted(errors: np.ndarray, point: int) -> bool:
+    """Whether the training error at a point is negligible, so that a wobble in it is no failure to fit.
+
+    Args:
+        errors: The training error as `[point, seed]`. Fitting is hardest at one of its two ends.
+        point: Where to look.
+    """
+    medians = np.median(errors, -1)
+    ends = medians[[0, -1]]
+    return bool(medians[point] <= FIT_SHARE * ends.max(initial=0, where=np.isfinite(ends)))
