@@ -1,7 +1,7 @@
 """How these stores were written, by commit e04a53a. Never write them again.
 
-For each sweep file, `<name>/` is the store, `<name>.npz` what that commit read from it, and `<name>_grown.npz`
-what it got by training `grown(sweep)` from the start. Run it as `python write.py`, with that commit on the path.
+For each sweep file, `<name>/` is the store, `<name>.npz` what that commit read from it, and
+`<name>_grown.npz` what it got by training `grown(name)` from the start.
 """
 
 import tempfile
