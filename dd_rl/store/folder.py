@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from dd_rl.errors import InputError
 from dd_rl.store import files, manifest
-from dd_rl.store.block import FOLDER_LOCK, locked, saving
+from dd_rl.store.access import FOLDER_LOCK, file_lock, saving
+from dd_rl.store.block import locked
 from dd_rl.store.manifest import Block, Manifest
 
 JOBS = "jobs"  # where `dd-rl submit` keeps its scripts and logs
@@ -23,10 +22,13 @@ class Replanned(Exception):
 
 def stored_manifest(root: Path) -> Manifest | None:
     """The folder's manifest, or None if the folder is free to use."""
-    # Listed first: another worker may be about to write the manifest, and then more.
-    foreign = root.exists() and (not root.is_dir() or {path.name for path in root.iterdir()} - _HARMLESS)
-    if (root / manifest.FILE).is_file():
-        return Manifest.read(root)
+    try:
+        # Listed first: another worker may be about to write the manifest, and then more.
+        foreign = root.exists() and (not root.is_dir() or {path.name for path in root.iterdir()} - _HARMLESS)
+        if (root / manifest.FILE).is_file():
+            return Manifest.read(root)
+    except OSError as error:
+        raise InputError(f"cannot read {root}: {error.strerror}; choose another folder") from None
     if foreign:
         problem = "holds files that are not dd-rl results" if root.is_dir() else "is a file"
         raise InputError(f"{root} {problem}; choose a new or empty folder with --out")
@@ -34,13 +36,15 @@ def stored_manifest(root: Path) -> Manifest | None:
 
 
 def create(root: Path) -> None:
+    """Make the folder if it is new, and refuse one in which files cannot be written or locked."""
     try:
         root.mkdir(parents=True, exist_ok=True)
-        (root / FOLDER_LOCK).touch()
     except OSError as error:
         raise InputError(
             f"cannot write to {root}: {error.strerror}; choose another folder with --out"
         ) from None
+    with saving(root), file_lock(root / FOLDER_LOCK):
+        pass
 
 
 @contextmanager
@@ -50,7 +54,7 @@ def changing(root: Path, stored: Manifest | None, blocks: Iterable[Block]) -> It
     A writer who takes a block's lock from now on waits for the folder's, and then sees the change.
     """
     create(root)
-    with saving(root), FileLock(root / FOLDER_LOCK):
+    with saving(root), file_lock(root / FOLDER_LOCK):
         now = stored_manifest(root)
         if not (now.same_as(stored) if now else stored is None):
             raise Replanned

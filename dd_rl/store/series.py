@@ -1,5 +1,6 @@
 """A block's metrics: one Zarr array `[row, episode or step]` for each variable."""
 
+import asyncio
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,14 +9,27 @@ from typing import Any, Literal
 
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
 from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import LocalStore
 
 from dd_rl.errors import InputError
+from dd_rl.store import files
 from dd_rl.store.marker import Notes
 
 FOLDER = "metrics.zarr"
 _CHUNK_VALUES, _CHUNK_COLUMNS = 1 << 18, 512
 _CODECS = ["bytes", "zstd", "crc32c"]
+
+
+class _FlushingStore(LocalStore):
+    """Zarr renames a new file over the old without flushing it, so a power cut could leave neither."""
+
+    async def set(self, key: str, value: Buffer) -> None:
+        if (path := self.root / key).exists():
+            await asyncio.to_thread(files.replace, path, value.to_bytes())
+        else:  # it holds nothing committed, and the commit flushes it
+            await super().set(key, value)
 
 
 def write(
@@ -106,7 +120,7 @@ def _open(folder: Path, notes: Notes, name: str, mode: Literal["r", "r+"]) -> za
         described["chunk_key_encoding"]["name"],
     ) != ("float32", "default"):
         raise ValueError("it is not encoded as dd-rl writes it")
-    array = zarr.open_array(path, mode=mode, zarr_format=3)
+    array = zarr.open_array(_FlushingStore(path, read_only=mode == "r"), mode=mode, zarr_format=3)
     if array.shape[1] < notes.lengths.get(name, 0):
         raise ValueError("it is shorter than what was saved")
     # Otherwise a chunk of NaN would have no file, and a lost file could not be told from one.

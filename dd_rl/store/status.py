@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dd_rl.errors import InputError
 from dd_rl.store import commits
+from dd_rl.store.access import file_lock
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
@@ -89,10 +90,10 @@ def is_training(root: Path, block: Block) -> bool:
     path = block.folder(root) / "lock"
     try:
         if path.exists():
-            with FileLock(path, timeout=0):
+            with file_lock(path, timeout=0):
                 pass
     except Timeout:
         return True
-    except OSError:  # someone else's results, which we may only read
+    except OSError:  # results that we may only read, or a file system without locks
         pass
     return False
