@@ -6,6 +6,7 @@ from typing import Any
 
 import psutil
 
+from dd_rl import cgroups
 from dd_rl.deferred import jax
 
 _OWN_PRODUCTS = "xla_force_enable_experimental_llvm_ir_gemm"
@@ -16,6 +17,17 @@ _EXTRA_OPTIONS = (
 )
 
 
+def usable_cores() -> int:
+    """How many cores this process may run on, and its CPU quota can keep busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
+    return int(min(cores or 1, cgroups.cores()))
+
+
+def available_host_memory() -> int:
+    """Bytes that the host can still give this process, within any limit of its container or job."""
+    return int(min(psutil.virtual_memory().available, cgroups.free_memory()))
+
+
 def use_all_cores() -> None:
     """Make each core a device, and let XLA compile whole loops to single CPU kernels.
 
@@ -23,9 +35,8 @@ def use_all_cores() -> None:
     """
     flags = os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and "xla_force_host_platform_device_count" not in flags:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
         try:
-            jax.config.update("jax_num_cpu_devices", cores)
+            jax.config.update("jax_num_cpu_devices", usable_cores())
         except RuntimeError:
             return
     # XLA takes these from the environment only, not as an option of one compilation.
@@ -69,6 +80,6 @@ def unbatched_on_cpu(decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def free_memory() -> int:
     """Bytes that all local devices together can still allocate."""
     if jax.default_backend() == "cpu":
-        return int(psutil.virtual_memory().available)
+        return available_host_memory()
     statistics = [device.memory_stats() for device in jax.local_devices()]
     return sum(each["bytes_limit"] - each["bytes_in_use"] for each in statistics)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from dd_rl import cgroups
 from dd_rl.deferred import jax
-from dd_rl.devices import free_memory, use_all_cores
+from dd_rl.devices import available_host_memory, free_memory, use_all_cores
 from dd_rl.errors import InputError
 
 MAX_WORKERS = 1000  # the size of a job array under SLURM's defaults
@@ -49,7 +50,7 @@ def parse_memory(given: int | float | str | None) -> int | None:
 
 def free_host_memory() -> int:
     """With what this process has already."""
-    return int(psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+    return int(min(available_host_memory() + psutil.Process().memory_info().rss, cgroups.memory_limit()))
 
 
 def memory_budget(asked: int | None) -> int:
