@@ -1,13 +1,10 @@
 """The compiled program: every group of a block advances in one call, on all devices."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import jax
 import numpy as np
-import platformdirs
-from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dd_rl.devices import cpu_compiler_options
@@ -15,6 +12,7 @@ from dd_rl.engine import costs
 from dd_rl.engine.background import in_background
 from dd_rl.engine.batch import Batch, Report, slot_count
 from dd_rl.engine.blueprint import Blueprints, numerics
+from dd_rl.engine.compile_cache import compile_cache
 from dd_rl.engine.loop import Schedule
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.run import Budget, Inputs, State
@@ -23,7 +21,6 @@ from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 
 _LOG_BYTES = 64 << 20  # for all runs in one chunk
-_CACHE_BYTES = 2 << 30
 _CAPACITIES = [1 << power for power in range(13, 3, -1)]
 _SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
 
@@ -92,7 +89,7 @@ class Program:
             )
             for batch in self.batches
         ]
-        with _compile_cache():
+        with compile_cache():
             # XLA compiles the first program while Python traces the second.
             first = None if saved else self._compiling(self._sharded(start, _SLOTS), self._inputs)
             sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
@@ -113,7 +110,7 @@ class Program:
 
         slots = self._place([batch.to_slots(each) for batch, each in zip(self.batches, chosen, strict=True)])
         arguments = states, self._inputs, slots, self.budget
-        with _compile_cache():
+        with compile_cache():
             sharded = self._sharded(again, (_SLOTS, _SLOTS, _SLOTS, _SHARED), donate=0)
             return self._compiling(sharded, *arguments).result()(*arguments)
 
@@ -155,27 +152,3 @@ class Program:
 
 def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:
     return tuple(map(list, zip(*results, strict=True)))
-
-
-@contextmanager
-def _compile_cache() -> Iterator[None]:
-    """Keep compiled programs in a folder private to the user, unless JAX has been given one."""
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        yield
-        return
-    folder = platformdirs.user_cache_path("dd-rl")
-    size = jax.config.values["jax_compilation_cache_max_size"]
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:  # as on a cluster node with a read-only home
-        yield
-        return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    compilation_cache.reset_cache()
-    try:
-        yield
-    finally:
-        jax.config.update("jax_compilation_cache_dir", None)
-        jax.config.update("jax_compilation_cache_max_size", size)
-        compilation_cache.reset_cache()
