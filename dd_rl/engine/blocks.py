@@ -20,6 +20,8 @@ _PIECES_EACH = 4  # that a worker gets at least, of the groups that are costly t
 # A CPU gains nothing from larger waves than these, which save and stop within seconds.
 _WAVE_BYTES, _WAVE_RUNS, _ROUND_SECONDS = 128 << 20, 8192, 1.0  # for each device
 _ROUND_STEPS = 64
+# Nothing is saved while a wave compiles. This many ordinary groups take about half a minute.
+_WAVE_GROUPS = 16
 
 
 def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
@@ -82,10 +84,14 @@ def deal(
 
 def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool) -> list[list[Group]]:
     """Parts of `groups` that each fit in `memory`. Runs that have `started` are not parted for less."""
+    # Evenly, so that the last wave is not left with too few runs for the devices.
+    compiling = max(1, _compiling(blueprints, groups))
+    most_compiling = divide_up(compiling, divide_up(compiling, _WAVE_GROUPS))
 
     def fits(wave: Sequence[Group]) -> bool:
-        within = footprint.memory_bytes(blueprints, wave) <= memory
-        return within and (started or _is_nimble(blueprints, wave))
+        if not started and not _is_nimble(blueprints, wave, most_compiling):
+            return False
+        return footprint.memory_bytes(blueprints, wave) <= memory
 
     if fits(groups):
         return [list(groups)]
@@ -95,15 +101,25 @@ def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started:
         if fits([*wave, group]):
             wave.append(group)
         elif fits([group]):
-            found, wave = [*found, wave], [group]
+            found.append(wave)
+            wave = [group]
         else:
             found += [[part] for part in _equal_parts(blueprints, group, fits, memory)]
     return [each for each in (*found, wave) if each]
 
 
-def _is_nimble(blueprints: Blueprints, wave: Sequence[Group]) -> bool:
+def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    return sum(costs.complexity(blueprints[group].template) for group in groups)
+
+
+def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
+    """Whether the wave soon starts, and then stops and saves within seconds."""
     devices, runs = jax.local_device_count(), sum(len(group.runs) for group in wave)
-    if hardware() is not costs.CPU or runs <= devices:
+    if runs <= devices:  # a smaller one would leave devices idle
+        return True
+    if _compiling(blueprints, wave) > most_compiling:
+        return False
+    if hardware() is not costs.CPU:
         return True
     shortest_round = sum(
         max(_ROUND_STEPS, shared.experience.stride)

@@ -105,10 +105,16 @@ class Blueprints:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
         self._known: dict[Any, Blueprint] = {}
+        self._by_cells: dict[Any, Blueprint] = {}
 
     def __getitem__(self, group: Group) -> Blueprint:
-        cells = np.array(group.runs) // len(self.sweep.seeds)
-        setups = [self.sweep.setups[cell] for cell in np.unique(cells)]
+        cells = np.unique(np.array(group.runs) // len(self.sweep.seeds))
+        key = cells.tobytes(), tuple((group.padded_to or {}).items())
+        if key not in self._by_cells:
+            self._by_cells[key] = self._find(group, [self.sweep.setups[cell] for cell in cells])
+        return self._by_cells[key]
+
+    def _find(self, group: Group, setups: Sequence[Setup]) -> Blueprint:
         shared = template(setups)
         if group.padded_to:
             shared = replace(shared, network=shared.network.model_copy(update=group.padded_to))

@@ -62,9 +62,13 @@ def suits_library(setup: Setup, cores: int) -> bool:
     )
 
 
+def complexity(setup: Setup) -> int:
+    """The work of compiling a group, in ordinary groups. A procedural lake's solvers outweigh the rest."""
+    return 3 if isinstance(setup.env, ProceduralLake) else 1
+
+
 def compile_seconds(setup: Setup, hardware: Hardware) -> float:
-    """A procedural lake's solvers take longer to compile than the rest of a group."""
-    return hardware.compile * (3 if isinstance(setup.env, ProceduralLake) else 1)
+    return hardware.compile * complexity(setup)
 
 
 def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:

@@ -42,7 +42,7 @@ def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     on_devices = device_bytes(blueprints, groups)
     if hardware() is not costs.CPU:
         return on_devices
-    compiling = sum(_GROUP_BYTES * _complexity(blueprints[group]) for group in groups)
+    compiling = sum(_GROUP_BYTES * costs.complexity(blueprints[group].template) for group in groups)
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
     return int(_PROCESS_BYTES + compiling + on_devices + saving)
@@ -52,10 +52,6 @@ def figure_bytes(sweep: Sweep) -> int:
     """The peak of a process that goes on to draw the results' figures."""
     points = sweep.episodes or (sweep.last_step or 0) // sweep.probe_every
     return _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
-
-
-def _complexity(blueprint: Blueprint) -> float:
-    return costs.compile_seconds(blueprint.template, costs.CPU) / costs.CPU.compile
 
 
 def _metric_bytes(sweep: Sweep, blueprint: Blueprint) -> int:
