@@ -4,7 +4,8 @@
 #   eval "$(scripts/local_slurm.sh start [DIR])"
 #   scripts/local_slurm.sh stop [DIR]
 #
-# The node has two CPUs. Jobs in the partition `urgent` pre-empt and requeue those in `main`, the default.
+# The node has two CPUs. Jobs in the partition `urgent` pre-empt and requeue those in `main`, the default,
+# and after 40 s of grace those in `gentle`.
 # The daemons take the ports LOCAL_SLURM_PORT (16817 by default) and the next, and write only in DIR.
 set -euo pipefail
 
@@ -73,6 +74,7 @@ KillWait=10
 SlurmdParameters=config_overrides
 NodeName=$host NodeAddr=$address CPUs=2 RealMemory=$memory
 PartitionName=main Nodes=ALL PriorityTier=1 Default=YES
+PartitionName=gentle Nodes=ALL PriorityTier=1 GraceTime=40
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 CONF
 }

@@ -3,83 +3,36 @@
 import os
 import re
 import shutil
+import signal
+import socket
+import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+from dd_rl.deferred import jax
+from dd_rl.devices import available_host_memory, usable_cores, use_all_cores
 from dd_rl.engine.growth import new_numbers
-from dd_rl.engine.resources import MAX_WORKERS, parse_memory
-from dd_rl.errors import InputError
+from dd_rl.engine.jobs import Submission, slurm_states
+from dd_rl.engine.request import Request
+from dd_rl.engine.resources import MAX_WORKERS, free_host_memory
+from dd_rl.errors import InputError, SavingError
 from dd_rl.plugins import importing_from
-from dd_rl.settings import divide_up
 from dd_rl.store import folder
+from dd_rl.store.access import saving
 from dd_rl.sweep import Sweep, file
 from dd_rl.terminal import counted
 
-_TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6})(?::(\d\d?))?(?::(\d\d?))?")
 _WARNING_SECONDS = 90  # before the time limit. SLURM may send the signal up to a minute early.
-_SHORTEST_MINUTES = 3
-_LEAST_BYTES = 10**9
 _MOST_TIME_OUTS = 200
-_OURS = ("array", "signal", "output", "error", "nodes", "ntasks", "ntasks-per-node", "no-requeue")
-_HAS_AN_OPTION = ("time", "cpus-per-task", "mem")
-
-
-def _minutes(text: str) -> int:
-    """SLURM's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
-    if match := _TIME.fullmatch(text.strip()):
-        days, *clock = match.groups()
-        units = (3600, 60, 1) if days or clock[2] else (60, 1, 0)
-        seconds = 86400 * int(days or 0) + sum(
-            int(each or 0) * unit for each, unit in zip(clock, units, strict=True)
-        )
-        if divide_up(seconds, 60) >= _SHORTEST_MINUTES:
-            return divide_up(seconds, 60)
-    raise InputError(
-        f"--time {text}: should be at least {_SHORTEST_MINUTES} minutes, "
-        "as minutes, hours:minutes:seconds or days-hours"
-    )
-
-
-@dataclass(frozen=True)
-class Request:
-    """What each job asks for."""
-
-    minutes: int
-    cpus: int
-    gpus: int
-    memory: int
-    options: dict[str, str | bool]
-
-    @classmethod
-    def of(
-        cls,
-        time: str,
-        cpus: int,
-        gpus: int,
-        memory: str,
-        named: Mapping[str, str | None],
-        others: Sequence[str],
-    ) -> Self:
-        options: dict[str, str | bool] = {key: value for key, value in named.items() if value}
-        for text in others:
-            key, equals, value = text.removeprefix("--").partition("=")
-            if not re.fullmatch(r"[a-z][a-z-]*", key) or key in _OURS:
-                raise InputError(
-                    f"--sbatch {text}: should be KEY=VALUE, for an option that dd-rl does not set"
-                )
-            if key in _HAS_AN_OPTION:
-                raise InputError(f"--sbatch {text}: use --{key}")
-            options[key] = value if equals else True
-        for key, setting in options.items():
-            if not str(setting).isprintable():  # a line break would start a command in the job's script
-                raise InputError(f"--{key} {setting!r}: should be one line of text")
-        if (size := parse_memory(memory) or 0) < _LEAST_BYTES:
-            raise InputError(f"--memory {memory}: a job needs at least 1GiB")
-        return cls(_minutes(time), cpus, gpus, size, options)
+_IDLE_SECONDS = 120  # that a pre-empted job waits to be killed, before it makes use of a longer grace time
+# These come from the user or the site, and not from a job that we may be inside.
+_OWN_SETTINGS = ("SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS", "SBATCH_")
 
 
 @dataclass(frozen=True)
@@ -92,6 +45,8 @@ class Work:
     batching: Any
     workers: int
     request: Request
+    local: bool = False  # whether it runs without SLURM
+    local_gpus: tuple[str, ...] = ()  # all workers'
 
     @classmethod
     def of(
@@ -118,21 +73,69 @@ class Work:
         with importing_from(self.imports):
             return Sweep(**self.settings)
 
+    def on_this_machine(self) -> Self:
+        """With no scheduler, the workers all start at once, and must share what is here."""
+        cpus = min(self.request.cpus, max(1, usable_cores() // self.workers))
+        memory = min(self.request.memory, available_host_memory() // self.workers)
+        needed = self.workers * self.request.gpus
+        gpus = _visible_gpus() if needed else ()
+        if len(gpus) < needed:
+            raise InputError(
+                f"--local: {counted(self.workers, 'worker')} with --gpus {self.request.gpus} would need "
+                f"{counted(needed, 'GPU')}, and this machine shows {len(gpus)}; lower --workers or --gpus"
+            )
+        return replace(
+            self, request=replace(self.request, cpus=cpus, memory=memory), local=True, local_gpus=gpus
+        )
+
     def __call__(self, index: int) -> None:
-        # Not every cluster confines a job to its cores and memory, and the system then reports the node's.
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(self.request.cpus))
-        from dd_rl.devices import use_all_cores
-
-        use_all_cores()
-        import jax
-
+        memory = self._claim(index)
         from dd_rl.engine.driver import run
 
-        memory = self.request.memory * 9 // 10 if jax.default_backend() == "cpu" else None
-        try:
-            run(self.sweep(), self.root, batching=self.batching, memory=memory, worker=(index, self.workers))
-        except InputError as error:
-            sys.exit(f"error: {error}")
+        while True:
+            try:
+                run(
+                    self.sweep(),
+                    self.root,
+                    batching=self.batching,
+                    memory=memory,
+                    worker=(index, self.workers),
+                )
+                return
+            except (InputError, SavingError) as error:
+                sys.exit(f"error: {error}")
+            except SystemExit as stop:
+                if stop.code != 128 + signal.SIGTERM or not self._is_in_grace_time():
+                    raise
+            # SLURM requeues a pre-empted job only if it has to kill it. One that exits has failed.
+            print("Waiting for SLURM to end or requeue this job.", flush=True)
+            time.sleep(_IDLE_SECONDS)
+
+    def _claim(self, index: int) -> int | None:
+        """Take this worker's devices. Returns its budget of memory, if they are the CPU's.
+
+        Not every cluster confines a job to what it asked for, and a node may have less than that to give.
+        """
+        if self.local:
+            own = self.local_gpus[index * self.request.gpus : (index + 1) * self.request.gpus]
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and here no kill follows
+        chosen = jax.config.values["jax_num_cpu_devices"]
+        jax.config.update(
+            "jax_num_cpu_devices", min(self.request.cpus, chosen if chosen > 0 else usable_cores())
+        )
+        use_all_cores()
+        if jax.default_backend() != "cpu":
+            return None
+        return min(self.request.memory, free_host_memory()) * 9 // 10
+
+    def _is_in_grace_time(self) -> bool:
+        """After SIGTERM. A job that was cancelled or requeued no longer counts as running, and may exit."""
+        if self.local:
+            return False
+        from submitit import JobEnvironment
+
+        return slurm_states([JobEnvironment().job_id]) in (["RUNNING"], None)
 
     def checkpoint(self, index: int) -> Any:
         """submitit requeues a job that has this. The state is in the results."""
@@ -142,46 +145,89 @@ class Work:
 
 
 def submit(work: Work, fresh: bool, local: bool) -> Iterator[str]:
-    """Refuse here what each worker would refuse later. Yields what to tell the user."""
+    """Refuse here what each worker would refuse later. Yields what to tell the user.
+
+    Args:
+        work: What each job does.
+        fresh: Whether to move old results aside.
+        local: Whether to run the jobs on this machine, without SLURM.
+    """
     if not find_spec("submitit"):
         raise InputError('submit needs the extra `cluster`: pip install ".[cluster]" in a clone of dd-rl')
     if not local and not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError(
             "sbatch or srun is not on the PATH; submit from a cluster's login node, or use --local"
         )
-    import submitit
-
-    root, request, sweep = work.root, work.request, work.sweep()
+    if local:
+        work = work.on_this_machine()
+    root, sweep = work.root, work.sweep()
     if (stored := folder.stored_manifest(root)) and fresh:
         yield f"Moved the old results to {folder.move_aside(root, stored)}"
     elif stored:
         new_numbers(root, stored, sweep)
         folder.refuse_if_training(root, stored.blocks)
     folder.create(root)
-    logs = root / folder.JOBS
+    with saving(root):
+        jobs = _launch(work)
+        clusters = work.request.options.get("clusters")
+        Submission(
+            jobs=jobs,
+            host=socket.gethostname() if local else None,
+            clusters=clusters if isinstance(clusters, str) else None,
+        ).write(root)
+    identities = jobs if local else [jobs[0].partition("_")[0]]
+    runs, workers = counted(sweep.runs, "run"), counted(work.workers, "worker")
+    yield f"Submitted {runs} to {workers}, as job {', '.join(identities)}"
+    yield f"Results: {root}"
+    yield f"Logs:    {root / folder.JOBS}"
+
+
+def _launch(work: Work) -> list[str]:
+    """Returns each worker's job id."""
+    import submitit
+
+    request = work.request
     executor = submitit.AutoExecutor(
-        logs, cluster="local" if local else "slurm", slurm_max_num_timeout=_MOST_TIME_OUTS
+        work.root / folder.JOBS,
+        cluster="local" if work.local else "slurm",
+        slurm_max_num_timeout=_MOST_TIME_OUTS,
     )
     executor.update_parameters(
         name="dd-rl",
         timeout_min=request.minutes,
         cpus_per_task=request.cpus,
         stderr_to_stdout=True,
-        slurm_mem=f"{divide_up(request.memory, 1 << 20)}M",
         slurm_signal_delay_s=_WARNING_SECONDS,
         slurm_array_parallelism=work.workers,
         slurm_wckey=None,
         # Since SLURM 22.05, srun may not inherit this from the job.
         slurm_srun_args=[f"--cpus-per-task={request.cpus}"],
-        slurm_additional_parameters={"requeue": True, **request.options},
+        slurm_additional_parameters=request.sbatch_options(),
         **({"gpus_per_node": request.gpus} if request.gpus else {}),
     )
     try:
-        jobs = executor.map_array(work, range(work.workers))
+        with _outside_any_job():
+            return [job.job_id for job in executor.map_array(work, range(work.workers))]
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"SLURM refused the jobs: {str(error).strip()}") from None
-    identities = [job.job_id for job in jobs] if local else [jobs[0].job_id.partition("_")[0]]
-    runs, workers = counted(sweep.runs, "run"), counted(work.workers, "worker")
-    yield f"Submitted {runs} to {workers}, as job {', '.join(identities)}"
-    yield f"Results: {root}"
-    yield f"Logs:    {logs}"
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """New jobs would inherit the variables of one that submits them, and srun would act on those."""
+    from submitit.helpers import clean_env
+
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_OWN_SETTINGS)}
+    with clean_env():
+        os.environ.update(kept)
+        yield
+
+
+def _visible_gpus() -> tuple[str, ...]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return tuple(name for name in visible.replace(" ", "").split(",") if name not in ("", "-1"))
+    if not shutil.which("nvidia-smi"):
+        return ()
+    listed = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout
+    return tuple(re.findall(r"^GPU (\d+):", listed, re.MULTILINE))
