@@ -2,22 +2,19 @@
 
 import atexit
 import gc
-import os
-import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dd_rl.engine.stopping import stopping_the_process
 from dd_rl.errors import InputError, SavingError
 
 if TYPE_CHECKING:
+    import xarray
+
     from dd_rl.sweep import Sweep
 
 app = typer.Typer(
@@ -75,18 +72,6 @@ def _read(file: Path, overrides: list[str] | None) -> "Sweep":
     return Sweep.from_file(file, _overrides(overrides))
 
 
-@contextmanager
-def _leaving_at_once_if_stopped() -> Iterator[None]:
-    """Python's own exit would wait for whatever XLA is still compiling or running."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit) as stop:
-        sys.stdout.flush()
-        typer.echo("Stopped. The same command, without --fresh, resumes from the last checkpoint.", err=True)
-        os._exit(getattr(stop, "code", None) or 128 + signal.SIGINT)
-
-
 @app.command()
 def run(
     file: File,
@@ -100,20 +85,30 @@ def run(
     ] = None,
 ) -> None:
     """Train a sweep, or resume or extend it, then print its summary and draw its figures."""
-    sweep = _read(file, overrides)
-    folder = (out or sweep.default_folder).expanduser()
-    with _leaving_at_once_if_stopped():
-        from dd_rl.engine import driver
+    with stopping_the_process() as stop:
+        sweep = _read(file, overrides)
+        folder = (out or sweep.default_folder).expanduser()
+        from dd_rl.engine.driver import run_until
 
-        results = driver.run(
-            sweep, folder, batching=batching.value, fresh=fresh, memory=memory, worker=worker
+        results = run_until(
+            stop,
+            sweep,
+            folder,
+            batching=batching.value,
+            fresh=fresh,
+            progress=True,
+            memory=memory,
+            worker=worker,
         )
-    if worker:
-        typer.echo(
-            f"Worker {worker} is done. `dd-rl status` shows the others, and `dd-rl report` the results."
-        )
-        return
+        if worker:
+            typer.echo(
+                f"Worker {worker} is done. `dd-rl status` shows the others, and `dd-rl report` the results."
+            )
+        else:
+            _summarise(sweep, results, folder, memory)
 
+
+def _summarise(sweep: "Sweep", results: "xarray.Dataset", folder: Path, memory: str | None) -> None:
     from dd_rl.engine.footprint import figure_bytes
     from dd_rl.engine.resources import free_host_memory, parse_memory
 
@@ -148,7 +143,9 @@ def submit(
     ] = "4:00:00",
     cpus: Annotated[int, typer.Option("--cpus", "--cpus-per-task", min=1, help="For each job.")] = 4,
     gpus: Annotated[int, typer.Option(min=0, help="For each job.")] = 0,
-    memory: Annotated[str, typer.Option("--memory", "--mem", metavar="SIZE", help="For each job.")] = "8GiB",
+    memory: Annotated[
+        str | None, typer.Option("--memory", "--mem", metavar="SIZE", help="For each job. [default: 8GiB]")
+    ] = None,
     partition: str | None = None,
     account: str | None = None,
     qos: str | None = None,
@@ -203,44 +200,27 @@ def bench(
 @app.command()
 def status(folder: Folder) -> None:
     """Show a sweep's progress, also while it runs."""
-    from dd_rl.store.folder import JOBS, stored_manifest
-    from dd_rl.store.status import Status, diverged_runs, is_training, snapshot
-    from dd_rl.terminal import describe_seconds, describe_status
+    from dd_rl.cli.status import status_lines
 
-    if (folder / JOBS).is_dir() and not stored_manifest(folder):
-        typer.echo(f"{folder}: submitted, and no worker has planned it yet; their logs go in {folder / JOBS}")
-        return
-    manifest, markers = snapshot(folder, live=True)
-    running = {block.worker for block in manifest.blocks if is_training(folder, block)}
-    progress, unit = (
-        Status.of(markers, *manifest.budget),
-        "updates" if manifest.sweep.get("updates") else "steps",
-    )
-    if running:
-        state = "running" + f" on {len(running)} of {manifest.workers} workers" * (manifest.workers > 1)
-    else:
-        state = "finished" if progress.complete else "stopped; the same command resumes it"
-        progress = replace(progress, steps_per_second=None) if not progress.complete else progress
-    typer.echo(f"{folder}: {state}\n{describe_status(progress, unit).strip()}")
-    saved_at = max(marker.notes.saved_at for marker in markers)
-    age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"
-    typer.echo(f"{progress.steps:,} {unit}, {progress.diverged:,} diverged runs, {age}")
-    diverged = diverged_runs(manifest, markers)
-    for labels in diverged[:20]:
-        typer.echo("  diverged: " + " ".join(f"{axis}={label}" for axis, label in labels.items()))
-    if len(diverged) > 20:
-        typer.echo(f"  and {len(diverged) - 20:,} more: see the variable `diverged`")
+    for line in status_lines(folder):
+        typer.echo(line)
 
 
 @app.command()
-def report(folder: Folder) -> None:
+def report(
+    folder: Folder,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write only the page, to this file. DIR may be read-only."),
+    ] = None,
+) -> None:
     """Write DIR/report.html, with its figures also as PNG and PDF. The sweep need not have finished."""
     from dd_rl.store.dataset import load
 
     results = load(folder)
     from dd_rl.analysis import write_report
 
-    typer.echo(f"Report: {write_report(results, folder)}")
+    typer.echo(f"Report: {write_report(results, folder, page=out)}")
 
 
 @app.command()

@@ -11,7 +11,7 @@ import numpy as np
 from dd_rl.devices import free_memory, use_all_cores
 from dd_rl.engine.blueprint import Blueprints
 from dd_rl.engine.footprint import device_bytes
-from dd_rl.engine.pace import step_costs
+from dd_rl.engine.forecast import step_costs
 from dd_rl.engine.planner import Batching, hardware, plan_groups
 from dd_rl.engine.program import Program
 from dd_rl.errors import InputError

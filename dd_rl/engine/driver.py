@@ -9,7 +9,7 @@ import jax
 import xarray
 
 from dd_rl.engine import states, training
-from dd_rl.engine.pace import Pace, run_costs
+from dd_rl.engine.forecast import Forecast, run_costs
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import Batching, typical_steps
 from dd_rl.engine.preparation import prepare
@@ -45,6 +45,24 @@ def run(
     With `worker=(i, n)`, it trains the i-th of n shares. Under `jax.distributed`, each process takes its
     share unasked, and waits for the others.
     """
+    with stopping_in_order(quiet=not progress) as stop:
+        return run_until(
+            stop, sweep, out, batching=batching, fresh=fresh, progress=progress, memory=memory, worker=worker
+        )
+
+
+def run_until(
+    stop: Stop,
+    sweep: Sweep,
+    out: str | PathLike[str] | None,
+    *,
+    batching: Batching,
+    fresh: bool,
+    progress: bool,
+    memory: int | float | str | None,
+    worker: tuple[int, int] | str | None,
+) -> xarray.Dataset:
+    """`run`, for a caller that already receives the signals in `stop`. The other arguments are the same."""
     root = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
     budget, place = parse_memory(memory), Worker.of(worker)
     if fresh and place.count > 1:
@@ -52,13 +70,15 @@ def run(
             f"fresh: each of the {place.count} workers would move the others' results aside; "
             f"rename {root} yourself, or choose another folder"
         )
-    with stopping_in_order() as stop, Display(progress, "updates" if sweep.updates else "steps") as display:
+    stop.outcome.unit = "updates" if sweep.updates else "steps"
+    with Display(progress, stop.outcome.unit) as display:
         for remark in sweep.idle_interventions():
             display.say(remark)
         display.begin(f"Planning {counted(sweep.runs, 'run')}")
         plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
         own = [block for block in plan.manifest.blocks if block.worker == place.index]
         _train(plan, root, own, stop, display)
+        stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
             _wait_for_the_others(root, display)
     return load(root)
@@ -67,6 +87,7 @@ def run(
 def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display: Display) -> None:
     sweep, manifest = plan.sweep, plan.manifest
     markers = {block.name: marker_of(root, manifest, block) for block in blocks}
+    stop.outcome.saved = sum(int(marker.steps.sum()) for marker in markers.values())
     waiting = [block for block in blocks if not markers[block.name].finished.all()]
     if not waiting:
         state = (
@@ -101,7 +122,7 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
                 program,
                 states.start(program, writer, reopened),
                 writer,
-                Pace(program, marker, later_cost=sum(costs[number:])),
+                Forecast(program, marker, later_cost=sum(costs[number:])),
                 stop,
                 lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
             )

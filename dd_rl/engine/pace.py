@@ -1,73 +1,125 @@
-"""How long the next chunk should be, how fast training goes, and how much of it is left."""
+"""How long the next chunk should be.
 
-import time
+A chunk cannot be cut short, so a stop waits for it. If a chunk took a second, each kind of work in it took at
+most that second. So the next may hold as much of each kind, and little of a kind that has not been timed.
+"""
+
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 
 from dd_rl.engine import costs, footprint
-from dd_rl.engine.blueprint import Blueprints
+from dd_rl.engine.forecast import run_costs
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.program import Program
-from dd_rl.store.manifest import Group
+from dd_rl.engine.workload import Kind, kinds_of
+from dd_rl.settings import divide_up
 from dd_rl.store.marker import Marker
 
 _CHUNK_SECONDS = 1.0
+_LONG_SECONDS = 3.0  # two such chunks could outlast a stop's patience
 # On a CPU, a chunk copies each tile's state, which should stay a small share of it.
 _STATE_BYTES_PER_SECOND = 1e8
-_FIRST_CHUNK = 64
-_RECENT_CHUNKS = 16  # that the estimates go by, so that a warm-up or priming is soon forgotten
+_FIRST_STEPS, _GROWTH = 8, 16
+_FEW_STEPS = 64  # frequent saves ask for no shorter chunks than this
+_TIMED_CHUNKS = 2  # since the host may notice one's end late, and the next then seems too quick
 
 
-def step_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
-    """For each group, the planner's seconds for a step of one of its runs."""
-    tiles = [costs.step_seconds(blueprints[group].template, hardware(), group.lanes) for group in groups]
-    return np.divide(tiles, [group.lanes for group in groups])
+class _Speed:
+    """Of one kind of work in one group, from the latest chunks that held any."""
 
+    def __init__(self, kind: Kind, first: float) -> None:
+        self.kind, self._first = kind, first
+        self.timed: deque[tuple[float, float]] = deque(maxlen=_TIMED_CHUNKS)  # amounts and seconds
 
-def run_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
-    return np.repeat(step_costs(blueprints, groups), [len(group.runs) for group in groups])
+    def seconds_for(self, amount: float) -> float:
+        """At most; or 0 if that is not known yet."""
+        if not self.timed:
+            return 0.0
+        amounts, seconds = zip(*self.timed, strict=True)
+        return amount * sum(seconds) / sum(amounts)
+
+    def amount_in(self, seconds: float) -> float:
+        if not self.timed:
+            return self._first
+        per_second = 1 / max(self.seconds_for(1), 1e-12)
+        wanted = max(seconds * per_second, min(_FEW_STEPS, _CHUNK_SECONDS * per_second))
+        return min(wanted, _GROWTH * max(amount for amount, _ in self.timed))
 
 
 class Pace:
-    def __init__(self, program: Program, marker: Marker, later_cost: float) -> None:
-        """`later_cost` is that of a step of the runs in later waves, as far as they are unfinished."""
-        self._program, self._marker, self._later_cost = program, marker, later_cost
+    """Sizes a block's chunks to take about a second."""
+
+    def __init__(self, program: Program, marker: Marker) -> None:
+        """
+        Args:
+            program: The block's.
+            marker: Its progress, which is brought up to date before each call of `observe`.
+        """
+        self._marker, self._capacity = marker, program.schedule.capacity
         copied = footprint.state_bytes(program.blueprints, program.groups) * (hardware() is costs.CPU)
         self._chunk_seconds = max(
             min(_CHUNK_SECONDS, program.sweep.checkpoint_seconds),
             copied / len(program.devices) / _STATE_BYTES_PER_SECOND,
         )
-        self._cost = run_costs(program.blueprints, program.groups)
-        self._recent: deque[tuple[float, float, float]] = deque(maxlen=_RECENT_CHUNKS)
-        self._earlier = marker.steps.copy(), marker.episodes.copy()
-        self._episode_length = np.ones(len(marker.steps))
-        self.chunk_steps = _FIRST_CHUNK
+        step_seconds = run_costs(program.blueprints, program.groups).sum() / len(program.devices)
+        first = min(_FIRST_STEPS, _CHUNK_SECONDS / step_seconds)
+        stops = np.cumsum([len(batch.runs) for batch in program.batches])
+        self._rows = np.split(np.arange(stops[-1]), stops[:-1])
+        self._strides = [batch.template.experience.stride for batch in program.batches]
+        self._speeds = [[_Speed(kind, first) for kind in kinds_of(each.template)] for each in program.batches]
+        self._earlier = marker.steps.copy(), ~marker.finished
+        self._under_way: deque[int] = deque()
+        self._plan()
+
+    @property
+    def next_is_long(self) -> bool:
+        """Whether the next chunk may keep a stop waiting, as one slow iteration or measurement does."""
+        return self._next_seconds > _LONG_SECONDS
+
+    def take(self) -> int:
+        """The steps of the next chunk, which now counts as under way."""
+        self._under_way.append(self.chunk_steps)
+        self._plan()
+        return self._under_way[-1]
 
     def observe(self, seconds: float) -> None:
-        """Note that the latest chunk took `seconds`, and update the marker's estimates."""
-        marker, budget = self._marker, self._program.budget
-        marker.notes.run_seconds += seconds
-        steps, episodes = marker.steps - self._earlier[0], marker.episodes - self._earlier[1]
-        self._earlier = marker.steps.copy(), marker.episodes.copy()
-        self._recent.append((seconds, steps.sum(), steps @ self._cost))
-        recent_seconds, recent_steps, recent_cost = np.sum(self._recent, axis=0)
-        seconds_per_cost = recent_seconds / max(recent_cost, 1e-12)
+        """Note that the oldest chunk under way has ended.
 
-        left = (budget.steps - marker.steps).astype(float)
-        if self._program.schedule.logs_episodes:
-            self._episode_length = np.where(
-                episodes > 0, steps / np.maximum(episodes, 1), np.maximum(self._episode_length, steps)
-            )
-            left = (budget.episodes - marker.episodes) * self._episode_length
-        going = ~marker.finished
-        marker.notes.steps_per_second = float(recent_steps / recent_seconds)
-        later = self._later_cost * np.mean(marker.steps + going * left)
-        marker.notes.seconds_left = float((left[going] @ self._cost[going] + later) * seconds_per_cost)
-        marker.notes.estimated_at = time.time()
+        Args:
+            seconds: How long it took.
+        """
+        marker, steps = self._marker, self._under_way.popleft()
+        (before, was_going), self._earlier = self._earlier, (marker.steps.copy(), ~marker.finished)
+        for all_rows, stride, speeds in zip(self._rows, self._strides, self._speeds, strict=True):
+            rows = all_rows[was_going[all_rows]]
+            if not rows.size:
+                continue
+            start, end = before[rows], marker.steps[rows]
+            unspent = np.maximum(0, start + _rounded(steps, stride) - end) * ~marker.finished[rows]
+            for speed in speeds:
+                if (amount := float(speed.kind.done(start, end, unspent).mean())) > 0:
+                    speed.timed.append((amount, seconds))
+        self._plan()
 
-        step_seconds = max(self._cost[going].sum() * seconds_per_cost, 1e-12)
-        shortest = _FIRST_CHUNK if _FIRST_CHUNK * step_seconds < _CHUNK_SECONDS else 1
-        self.chunk_steps = int(np.clip(self._chunk_seconds / step_seconds, shortest, 8 * self.chunk_steps))
-        self.chunk_steps = min(self.chunk_steps, self._program.schedule.capacity)
+    def _plan(self) -> None:
+        marker, ahead = self._marker, []
+        for all_rows, stride, speeds in zip(self._rows, self._strides, self._speeds, strict=True):
+            if (rows := all_rows[~marker.finished[all_rows]]).size:
+                start = np.unique(marker.steps[rows]) + sum(
+                    _rounded(each, stride) for each in self._under_way
+                )
+                ahead += [(speed, start, stride) for speed in speeds]
+        reaches = [
+            speed.kind.reach(start, speed.amount_in(self._chunk_seconds)).min() for speed, start, _ in ahead
+        ]
+        self.chunk_steps = max(1, int(min([self._capacity, *reaches])))
+        self._next_seconds = 0.0
+        for speed, start, stride in ahead:
+            amount = speed.kind.done(start, start + _rounded(self.chunk_steps, stride), np.zeros_like(start))
+            self._next_seconds = max(self._next_seconds, speed.seconds_for(amount.mean()))
+
+
+def _rounded(steps: int, stride: int) -> int:
+    """A chunk makes whole iterations."""
+    return divide_up(steps, stride) * stride

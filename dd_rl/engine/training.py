@@ -9,63 +9,85 @@ import jax
 
 from dd_rl.engine.background import in_background
 from dd_rl.engine.batch import Report
+from dd_rl.engine.forecast import Forecast
 from dd_rl.engine.pace import Pace
 from dd_rl.engine.program import Program
 from dd_rl.engine.recorder import Recorder
 from dd_rl.engine.run import State
 from dd_rl.engine.states import save
-from dd_rl.engine.stopping import Stop
+from dd_rl.engine.stopping import PATIENCE_SECONDS, Stop
 from dd_rl.store.block import BlockWriter
 
 _SAVING_SHARE = 0.025  # under the 3% that is promised, since a save's time varies
-_PATIENCE_SECONDS = 10  # for the chunks in flight, once asked to stop
 
 
 def train(
     program: Program,
     states: list[State],
     writer: BlockWriter,
-    pace: Pace,
+    forecast: Forecast,
     stop: Stop,
     show: Callable[[], None],
 ) -> None:
-    """Until the block is finished, or a signal asks for a stop."""
-    marker, recorder, every = writer.marker, Recorder(program, writer), program.sweep.checkpoint_seconds
+    """Until the block is finished, or a signal asks for a stop.
+
+    Args:
+        program: The block's, compiled.
+        states: Its groups', on the devices. They are used up.
+        writer: Takes its metrics and checkpoints.
+        forecast: Is told of each chunk.
+        stop: The signals. Its outcome is kept up to date.
+        show: Shows the progress, after each chunk.
+    """
+    marker, outcome = writer.marker, stop.outcome
+    recorder, pace = Recorder(program, writer), Pace(program, marker)
     running: deque[list[Report]] = deque()
     last_chunk = last_save = time.perf_counter()
-    interval = every
+    saved_steps, saving_seconds = int(marker.steps.sum()), 0.0
 
     def record_oldest() -> None:
         nonlocal last_chunk
         recorder.take(_wait_for(running.popleft(), stop))
-        pace.observe(time.perf_counter() - last_chunk)
-        last_chunk = time.perf_counter()
+        outcome.unsaved = int(marker.steps.sum()) - saved_steps
+        seconds, last_chunk = time.perf_counter() - last_chunk, time.perf_counter()
+        pace.observe(seconds)
+        forecast.observe(seconds)
         writer.announce()
         show()
 
+    def is_time_to_save() -> bool:
+        if marker.finished.all() or stop.signals or writer.crowded:
+            return True
+        # A stop may have to give up a long chunk, and should then lose nothing else.
+        interval = 0 if pace.next_is_long else program.sweep.checkpoint_seconds
+        return last_chunk - last_save >= max(interval, saving_seconds / _SAVING_SHARE)
+
     with stop.held():
         while True:
-            # One chunk is always queued, so the devices never wait for the host.
-            while len(running) < 2 - bool(stop.signals):
-                states, reports = program.advance(states, pace.chunk_steps)
+            # A second chunk is queued, so that the devices never wait for the host.
+            while not running or (len(running) < 2 and not stop.signals and not pace.next_is_long):
+                outcome.unsaved = outcome.unsaved or 0
+                states, reports = program.advance(states, pace.take())
                 running.append(reports)
             record_oldest()
-            if marker.finished.all() or stop.signals or writer.crowded or last_chunk - last_save >= interval:
-                while running:
-                    record_oldest()
+            if not is_time_to_save():
+                continue
+            while running:
+                record_oldest()
+            with stop.saving:
                 with writer.commit() as path:
                     save(program, states, path)
-                last_save = time.perf_counter()
-                interval = max(every, (last_save - last_chunk) / _SAVING_SHARE)
-                last_chunk = last_save
-                if marker.finished.all() or stop.signals:
-                    return
+                outcome.saved, outcome.unsaved = outcome.saved + (outcome.unsaved or 0), None
+            saved_steps, saving_seconds = int(marker.steps.sum()), time.perf_counter() - last_chunk
+            last_chunk = last_save = time.perf_counter()
+            if marker.finished.all() or stop.signals:
+                return
 
 
 def _wait_for(reports: list[Report], stop: Stop) -> list[Report]:
-    """A chunk cannot be cut short, and one with priming in it can take minutes."""
+    """A chunk cannot be cut short, and a single iteration or measurement may take minutes."""
     arriving = in_background(jax.device_get, reports)
     while not wait([arriving], timeout=0.2).done:
-        if stop.seconds_waited > _PATIENCE_SECONDS:
+        if stop.seconds_waited > PATIENCE_SECONDS:
             raise stop
     return arriving.result()

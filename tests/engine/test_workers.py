@@ -14,7 +14,7 @@ import pytest
 import dd_rl
 from dd_rl import InputError
 from dd_rl.engine import cluster
-from dd_rl.engine.pace import run_costs
+from dd_rl.engine.forecast import run_costs
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.program import Program
 from dd_rl.engine.resources import Worker, parse_memory
