@@ -6,9 +6,11 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from types import FrameType
 from typing import NoReturn
 
 from dd_rl.errors import InputError, SavingError
@@ -55,12 +57,15 @@ class Stop(BaseException):
         self.saving = threading.RLock()  # held through a save, which no deadline cuts short
         self._since, self._held = float("inf"), False
 
-    def receive(self, number: int, frame: object) -> None:
+    def receive(self, number: int, frame: FrameType | None) -> None:
         self.signals.append(number)
         if len(self.signals) == 1:
             self._since = time.monotonic()
             if not self._held:
-                raise self
+                self.interrupt(frame)
+
+    def interrupt(self, frame: FrameType | None) -> NoReturn:
+        raise self
 
     @property
     def seconds_waited(self) -> float:
@@ -78,6 +83,14 @@ class Stop(BaseException):
             self._held = False
         if self.signals:
             raise self
+
+
+class _CommandStop(Stop):
+    def interrupt(self, frame: FrameType | None) -> NoReturn:
+        # An exception while JAX's compiled modules are being imported would abort the process.
+        if any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+            _leave(self, self.signals[0])
+        raise self
 
 
 @contextmanager
@@ -102,7 +115,7 @@ def stopping_in_order(quiet: bool = False) -> Iterator[Stop]:
 @contextmanager
 def stopping_the_process() -> Iterator[Stop]:
     """For a command: on a signal, unwind and end the process, by the deadline at the latest."""
-    stop = Stop()
+    stop = _CommandStop()
     with _watching(stop), _receiving(stop):
         try:
             yield stop
