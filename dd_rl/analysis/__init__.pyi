@@ -16,6 +16,7 @@ from .figures import learning_curves as learning_curves
 from .figures import overestimation as overestimation
 from .figures import probe_curves as probe_curves
 from .gallery import save_figures as save_figures
+from .gaps import fill_gaps as fill_gaps
 from .interpolation import interpolation_threshold as interpolation_threshold
 from .report.page import write_report as write_report
 from .statistics import mean_interval as mean_interval

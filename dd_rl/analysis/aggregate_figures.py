@@ -14,13 +14,23 @@ from dd_rl.analysis.axes import in_order, is_capacity, varying_axes
 from dd_rl.analysis.bands import Row, band_figure
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.lettering import fitted, width_of
 from dd_rl.analysis.runs import count_runs, per_run
+from dd_rl.analysis.states import seed_counts
 from dd_rl.analysis.style import GREY, Palette, number_ticks, spans_decades, styled
 from dd_rl.analysis.variables import is_error
-from dd_rl.analysis.wording import bootstrap_caveat, describe_labels, display_name, number, outcome_label
+from dd_rl.analysis.wording import (
+    bootstrap_caveat,
+    describe_labels,
+    describe_seeds,
+    display_name,
+    number,
+    outcome_label,
+)
 from dd_rl.errors import InputError
 
 MOST_ROWS = 48
+_LONGEST_LABEL = 48  # letters
 _STATISTICS = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
 
 
@@ -34,9 +44,9 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
     missing = count_runs(results).note(
         f"they count as {'the worst' if score is None else number(score)}", "their cells have no result"
     )
-    level, seeds = 100 * options.get("level", 0.95), results.sizes["seed"]
-    what = f"{seeds:,} seeds, with {level:g}% stratified bootstrap intervals." if seeds > 1 else "One seed."
-    return f"{what} {bootstrap_caveat(seeds)} {missing}"
+    level, (fewest, most) = 100 * options.get("level", 0.95), seed_counts(results)
+    what = f"{describe_seeds(results)}, with {level:g}% bootstrap intervals." if most > 1 else "One seed."
+    return f"{what} {bootstrap_caveat(fewest)} {missing}"
 
 
 @styled
@@ -92,10 +102,7 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
             f"{cells.size:,} cells are over the {MOST_ROWS} that fit; select some, or pass over="
         )
     axes_shown = [each for each in varying_axes(runs) if each in cells.dims]
-    names = [
-        describe_labels({each: cell[each].item() for each in axes_shown})
-        for cell in (cells[place] for place in np.ndindex(cells.shape))
-    ]
+    names = _row_names(cells, axes_shown)
     colours = _colours(runs, cells, axes_shown)
     figure, (panels,) = Frame(
         shared_title(runs),
@@ -104,7 +111,7 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
         [label] * len(found),
         caption,
         share_x=False,
-        extra_left=max(0.0, 0.075 * max(map(len, names)) - 0.7),
+        extra_left=max(0.0, 0.075 * max(map(width_of, names)) - 0.7),
         height=0.3 + 0.2 * len(names),
     ).build()
     rows = np.arange(len(names))
@@ -130,10 +137,21 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
     return figure
 
 
+def _row_names(cells: xarray.DataArray, shown: Sequence[str]) -> list[str]:
+    names = {
+        axis: fitted([describe_labels({axis: label}) for label in cells[axis].values], _LONGEST_LABEL)
+        for axis in shown
+    }
+    return [
+        ", ".join(names[axis][place[cells.get_axis_num(axis)]] for axis in shown)
+        for place in np.ndindex(cells.shape)
+    ]
+
+
 def _colours(runs: xarray.Dataset, cells: xarray.DataArray, shown: Sequence[str]) -> np.ndarray:
     """Each row in its colour in the learning curves."""
     axis = Layout.of(runs, True, without=[each for each in varying_axes(runs) if each not in shown]).colour
     palette = Palette.of(runs, axis).colours
     labels: Any = cells[axis].broadcast_like(cells).values.ravel() if axis else []
-    places = runs.indexes[axis].get_indexer(labels) if axis else np.zeros(cells.size, int)
+    places = runs.get_index(axis).get_indexer(labels) if axis else np.zeros(cells.size, int)
     return to_rgba_array([palette[each] for each in places])

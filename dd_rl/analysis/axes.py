@@ -86,13 +86,17 @@ def magnitudes(results: xarray.Dataset, axis: str) -> np.ndarray | None:
     return results[axis].values if results[axis].dtype.kind in "iuf" else None
 
 
+def order_of(results: xarray.Dataset, axis: str) -> np.ndarray:
+    """The axis's positions from least to most, or as they stand if its labels have no order."""
+    sizes = magnitudes(results, axis)
+    return np.arange(results.sizes[axis]) if sizes is None else np.argsort(sizes, kind="stable")
+
+
 def in_order(results: xarray.Dataset, axis: str) -> xarray.Dataset:
     """The results with that axis running from least to most, if its labels have an order."""
     require_axis(results, axis)
-    sizes = magnitudes(results, axis)
-    if sizes is None or (np.diff(sizes) >= 0).all():
-        return results
-    return results.isel({axis: np.argsort(sizes, kind="stable")})
+    order = order_of(results, axis)
+    return results if (np.diff(order) > 0).all() else results.isel({axis: order})
 
 
 def size_axes(results: xarray.Dataset) -> list[str]:

@@ -9,7 +9,7 @@ import xarray
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.axes import in_order, is_capacity, is_environment
+from dd_rl.analysis.axes import is_capacity, is_environment, order_of
 from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.style import Palette, number_ticks, spans_decades
@@ -37,9 +37,11 @@ def band_figure(
     extra_below: float = 0.0,
 ) -> tuple[Figure, np.ndarray]:
     """The figure and its panels. The bands' coordinate `along` gives each point's place."""
+    # Columns go by position, since `sel` would take the labels of a boolean axis for a mask.
+    columns = {}
     if layout.column and is_capacity(results, layout.column):
-        results = in_order(results, layout.column)
-    columns = {layout.column: results[layout.column]} if layout.column else {}
+        columns = {layout.column: order_of(results, layout.column)}
+        results = results.isel(columns)
     titles, palette = column_titles(results, layout.column), Palette.of(results, layout.colour)
     shared = not is_environment(results, layout.column)
     figure, grid = Frame(
@@ -54,7 +56,9 @@ def band_figure(
     ).build()
     for row, panels in zip(rows, grid, strict=True):
         for band, line in zip(row.bands, ("-", "--"), strict=False):
-            arrays = [layout.arranged(band[name].sel(columns), along) for name in ("estimate", "low", "high")]
+            arrays = [
+                layout.arranged(band[name].isel(columns), along) for name in ("estimate", "low", "high")
+            ]
             for axes, *parts in zip(panels, *arrays, strict=True):
                 _draw(axes, band[along].values, np.stack(parts, 1), palette, line, markers)
         for group in [panels] if shared else panels[:, None]:

@@ -10,6 +10,7 @@ from dd_rl.analysis.correlation import association
 from dd_rl.analysis.frame import Frame, shared_title
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import count_runs, outcome
+from dd_rl.analysis.states import with_states
 from dd_rl.analysis.style import Palette, number_ticks, spans_decades, styled
 from dd_rl.analysis.wording import outcome_label
 
@@ -19,6 +20,7 @@ _MOST_VECTOR_POINTS = 2000
 @styled
 def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) -> Figure:
     """Each run's `y` against its `x`, or against each of several, under what `association` finds."""
+    results = with_states(results)
     names = [x] if isinstance(x, str) else list(x)
     colour = Layout.of(results, by_capacity=True).colour
     palette, heights = Palette.of(results, colour), outcome(results, y)

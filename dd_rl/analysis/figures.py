@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 from dd_rl.analysis import variables
 from dd_rl.analysis.axes import TIME, counts_updates
 from dd_rl.analysis.bands import Row, band_figure
+from dd_rl.analysis.gaps import values_of
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.runs import count_runs
+from dd_rl.analysis.states import exists
 from dd_rl.analysis.statistics import mean_interval, windowed
 from dd_rl.analysis.style import count_ticks, styled
-from dd_rl.analysis.variables import along_budget, measured, variable_of
-from dd_rl.analysis.wording import axis_label, quantity_label
+from dd_rl.analysis.variables import measured, variable_of
+from dd_rl.analysis.wording import axis_label, describe_seeds, quantity_label
 from dd_rl.errors import InputError
 
 _POINTS, _MOST_POINTS = 100, 500
@@ -37,8 +39,9 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
         labels = [quantity_label("softmax_entropy" if each else "entropy") for each in softmax.values]
         entropy: list[_Series] = [(labels, [variables.entropy_by_agent(results)])]
     else:
-        entropy = _each(results, [variables.entropy_series(results)])
-    return _against_time(results, layout, entropy + _each(results, [along_budget(results, "return")]), window)
+        with_entropy, name = variables.with_own_entropy(results)
+        entropy = _each(with_entropy, [name])
+    return _against_time(results, layout, entropy + _each(results, variables.reward_series(results)), window)
 
 
 def overestimation(results: xarray.Dataset, window: int | None = None) -> Figure:
@@ -75,7 +78,7 @@ def churn_curves(results: xarray.Dataset) -> Figure:
     """A row for each kind of churn against its lag, with each run averaged over its measurements."""
     layout = Layout.of(results, by_capacity=True).complete()
     rows = [
-        Row(quantity_label(name), [_band(results[name].mean("step"))], may_be_log=True)
+        Row(quantity_label(name), [_band(results, results[name].mean("step"))], may_be_log=True)
         for name in _some(results, variables.CHURN)
     ]
     so_far = "they count as far as they got"
@@ -97,24 +100,24 @@ def _some(results: xarray.Dataset, names: Sequence[str]) -> list[str]:
 
 
 def _each(results: xarray.Dataset, names: Sequence[str]) -> list[_Series]:
-    return [(quantity_label(name), [variable_of(results, name)]) for name in names]
+    return [(quantity_label(name), [values_of(results, name)]) for name in names]
 
 
-def _band(values: xarray.DataArray) -> xarray.Dataset:
-    return mean_interval(values).rename(mean="estimate")
+def _band(results: xarray.Dataset, values: xarray.DataArray) -> xarray.Dataset:
+    return mean_interval(values, runs=exists(results)).rename(mean="estimate")
 
 
 def _seeds(results: xarray.Dataset) -> str:
-    seeds = results.sizes["seed"]
-    return f"Mean of {seeds:,} seeds with its 95% interval" if seeds > 1 else "One seed"
+    several = results.sizes["seed"] > 1
+    return f"Mean of {describe_seeds(results)} with its 95% interval" if several else "One seed"
 
 
-def _row(label: str | Sequence[str], series: Sequence[xarray.DataArray]) -> Row:
+def _row(results: xarray.Dataset, label: str | Sequence[str], series: Sequence[xarray.DataArray]) -> Row:
     """Where seeds can differ by orders of magnitude, a plain mean would show only the largest."""
     if str(series[0].name).endswith(_HEAVY_TAILED) and not any((each <= 0).any() for each in series):
-        bands = [_band(xarray.ufuncs.log(each)).map(np.exp) for each in series]
+        bands = [_band(results, xarray.ufuncs.log(each)).map(np.exp) for each in series]
         return Row(f"{label} (geometric\u00a0mean)", bands, may_be_log=True)
-    return Row(label, [_band(each) for each in series])
+    return Row(label, [_band(results, each) for each in series])
 
 
 @styled
@@ -129,7 +132,7 @@ def _against_time(
     time = results[first.dims[-1]]
     # Many seeds need less smoothing.
     window = window or max(1, math.ceil(time.size / np.clip(results.sizes["seed"], _POINTS, _MOST_POINTS)))
-    rows = [_row(label, [windowed(each, window) for each in parts]) for label, parts in series]
+    rows = [_row(results, label, [windowed(each, window) for each in parts]) for label, parts in series]
     caption = _seeds(results)
     if window > 1:
         caption += f", in windows of {window:,} {'episodes' if time.name == 'episode' else 'measurements'}"

@@ -4,7 +4,6 @@ Sizes are worked out here, in inches, since matplotlib's layout engines double t
 """
 
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,17 +15,14 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from dd_rl.analysis.lettering import LETTER, drawable, fitted, width_of, wrapped
 from dd_rl.analysis.style import GREY, Palette
 from dd_rl.analysis.wording import describe_labels
 
-_LETTER, _BOLD_LETTER, _LINE = 0.072, 0.092, 0.17
+_BOLD_LETTER, _LINE = 0.092, 0.17
 _HEIGHT, _Y_LABEL, _X_LABEL, _GAP = 2.0, 1.0, 0.5, 0.3
 _LONGEST_LEGEND = 12
-
-
-def wrapped(text: str, inches: float, letter: float = _LETTER) -> str:
-    lines = (textwrap.fill(line, int(inches / letter), max_lines=6) for line in text.splitlines())
-    return "\n".join(lines)
+_LONGEST_NAME, _LONGEST_TICK = 100, 24  # letters
 
 
 def _height_of(text: str) -> float:
@@ -45,7 +41,9 @@ def shared_title(results: xarray.Dataset) -> str:
 
 
 def column_titles(results: xarray.Dataset, axis: str | None) -> list[str]:
-    return [describe_labels({axis: label}) for label in results[axis].values] if axis else [""]
+    if axis is None:
+        return [""]
+    return fitted([describe_labels({axis: label}) for label in results[axis].values], _LONGEST_NAME)
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class Frame:
             wrapped(" ".join(self.caption.split()), total - 0.3, 0.062),
         )
         titles = [
-            wrapped(each, width + 0.1, _LETTER if self.plain_titles else _BOLD_LETTER)
+            wrapped(each, width + 0.1, LETTER if self.plain_titles else _BOLD_LETTER)
             for each in self.column_titles
         ]
         x_labels = [wrapped(each, width) for each in self.x_labels]
@@ -126,12 +124,15 @@ class _Key:
 
     def __init__(self, palette: Palette | None, width: float) -> None:
         self._palette, self.height = palette, 0.0
-        self._names = [wrapped(name, 3.0) for name in palette.names] if palette else []
-        if len(self._names) > _LONGEST_LEGEND:
-            self.height = 0.7
-        elif palette and len(self._names) > 1:
-            longest = max(len(line) for name in self._names for line in name.splitlines() or [""])
-            rows = math.ceil(len(self._names) / max(1, int((width - 0.2) / (0.6 + _LETTER * longest))))
+        if palette is None:
+            return
+        self._title = drawable(palette.title or "")
+        if len(palette.names) > _LONGEST_LEGEND:
+            self._names, self.height = fitted(palette.names, _LONGEST_TICK), 0.7
+        elif len(palette.names) > 1:
+            self._names = [wrapped(name, 3.0) for name in fitted(palette.names, _LONGEST_NAME)]
+            longest = max(map(width_of, self._names))
+            rows = math.ceil(len(self._names) / max(1, int((width - 0.2) / (0.6 + LETTER * longest))))
             self._across = math.ceil(len(self._names) / rows)
             row_height = 0.04 + max(map(_height_of, self._names))
             self.height = 0.08 + 0.2 * bool(palette.title) + rows * row_height
@@ -144,7 +145,7 @@ class _Key:
             figure.legend(
                 [Line2D([], [], color=each, linewidth=2.5) for each in colours],
                 self._names,
-                title=self._palette.title,
+                title=self._title,
                 loc="upper center",
                 bbox_to_anchor=(0.5, top),
                 borderaxespad=0,
@@ -156,11 +157,11 @@ class _Key:
         bar = figure.add_axes((0.15, top - 0.36 / height, 0.7, 0.12 / height))
         scale = ScalarMappable(Normalize(-0.5, len(colours) - 0.5), ListedColormap(colours))
         figure.colorbar(scale, cax=bar, orientation="horizontal")
-        names = [textwrap.shorten(name, 24, placeholder="…") for name in self._names]
-        room = int(0.7 * width / (0.15 + _LETTER * max(map(len, names))))
+        names = self._names
+        room = int(0.7 * width / (0.15 + LETTER * max(map(width_of, names))))
         ticks = range(0, len(names), math.ceil(len(names) / max(room, 1)))
         bar.set_xticks(ticks, [names[each] for each in ticks])
-        bar.set_title(self._palette.title or "", fontsize=9, fontweight="normal", pad=4)
+        bar.set_title(self._title, fontsize=9, fontweight="normal", pad=4)
 
 
 def note_empty(axes: Axes) -> None:

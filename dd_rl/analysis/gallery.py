@@ -18,6 +18,7 @@ from dd_rl.analysis.capacity import capacity_curves
 from dd_rl.analysis.correlation_figure import association_figure
 from dd_rl.analysis.layout import Layout
 from dd_rl.analysis.output import replacing
+from dd_rl.analysis.states import with_states
 from dd_rl.analysis.style import styled
 from dd_rl.analysis.variables import CHURN, entropy_series, measured
 from dd_rl.analysis.wording import describe_labels
@@ -140,5 +141,6 @@ def save_figures(results: xarray.Dataset, folder: str | PathLike[str]) -> tuple[
 
     Returns the PNG files, and how many past `MAX_FIGURES` of a kind were left out.
     """
+    results = with_states(results)
     saved = save_kinds(results, usual_kinds(results), Path(folder))
     return [figure.path for figure in saved.figures], saved.left_out

@@ -6,8 +6,12 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.axes import TIME, counts_updates, time_axis
+from dd_rl.analysis.gaps import values_of
+from dd_rl.analysis.states import exists, only_states, unfinished, with_states
 from dd_rl.analysis.statistics import late_mean
-from dd_rl.analysis.variables import prefers_higher, variable_of
+from dd_rl.analysis.variables import prefers_higher
+
+_NOISY = ("mean_return", "mean_reward", "loss")
 
 
 class RunCounts(NamedTuple):
@@ -23,20 +27,8 @@ class RunCounts(NamedTuple):
         )
 
 
-def unfinished(results: xarray.Dataset) -> xarray.DataArray:
-    return ~(results.finished | results.diverged)
-
-
 def count_runs(results: xarray.Dataset) -> RunCounts:
-    return RunCounts(results.diverged.size, int(results.diverged.sum()), int(unfinished(results).sum()))
-
-
-def with_states(results: xarray.Dataset) -> xarray.Dataset:
-    """A dataset from elsewhere as results, in which all runs have finished unless it says otherwise."""
-    if "diverged" not in results:
-        sizes = {axis: size for axis, size in results.sizes.items() if axis not in (*TIME, "lag")}
-        results = results.assign(diverged=(list(sizes), np.zeros(list(sizes.values()), bool)))
-    return results if "finished" in results else results.assign(finished=~results.diverged)
+    return RunCounts(*(int(each.sum()) for each in (exists(results), results.diverged, unfinished(results))))
 
 
 def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
@@ -44,7 +36,7 @@ def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
 
     A series gives its mean over the run's last tenth, and churn its longest lag.
     """
-    values = variable_of(results, name)
+    values = values_of(results, name)
     if "lag" in values.dims:
         values = values.sel(lag=values.lag.max(), drop=True)
     if any(each in values.dims for each in TIME):
@@ -54,14 +46,13 @@ def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
 
 def per_run(results: xarray.Dataset, name: str) -> xarray.Dataset:
     """Results that hold only that variable's outcome."""
-    results = with_states(results)
-    runs = results[[each for each in ("finished", "diverged", "parameters") if each in results]]
-    return runs.assign({name: outcome(results, name)}).drop_vars(TIME, errors="ignore")
+    results = with_states(results, name)
+    return only_states(results).assign({name: outcome(results, name)}).drop_vars(TIME, errors="ignore")
 
 
 def ending_of(results: xarray.Dataset, series: str) -> str:
     """The variable whose outcome says how a series ends: its last value, unless that is one noisy sample."""
-    noisy = series.startswith("episode_") or series.endswith("entropy") or series in ("mean_return", "loss")
+    noisy = series.startswith("episode_") or series.endswith("entropy") or series in _NOISY
     return series if noisy or f"final_{series}" not in results else f"final_{series}"
 
 
@@ -69,7 +60,7 @@ def scores(
     results: xarray.Dataset, name: str, higher_is_better: bool | None, diverged_score: float | None = None
 ) -> xarray.DataArray:
     """A variable, where a run is the worst possible once it has diverged, and NaN until it gets there."""
-    values = variable_of(results, name).astype(float)
+    values = values_of(results, name).astype(float)
     times = [each for each in TIME if each in values.dims or each in values.coords]
     if name.startswith("final_") or not times:
         values = values.where(results.finished)
@@ -86,6 +77,7 @@ def scores(
 
 def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     """An unfinished sweep as if its budget were what all runs have spent, and a sentence to say so."""
+    results = with_states(results)
     behind = unfinished(results)
     if not behind.any():
         return results, ""
@@ -103,4 +95,4 @@ def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     note = f"The sweep is unfinished: this is as of {unit} {last:,}, which all runs have reached."
     if time == "episode":
         note += f" What is measured along steps is as of step {cut.step.values.max(initial=0):,}."
-    return cut.assign(finished=~results.diverged), note
+    return cut.assign(finished=exists(results) & ~results.diverged), note

@@ -7,30 +7,46 @@ import xarray
 from scipy.special import stdtrit
 
 from dd_rl.analysis.axes import TIME, time_axis
-from dd_rl.analysis.variables import along_budget
+from dd_rl.analysis.gaps import values_of
+from dd_rl.analysis.states import with_states
+from dd_rl.analysis.variables import along_budget, reward_series
 
 _LAST_SHARE = 0.1
 _VALUES_AT_ONCE = 1 << 21
 _FINALS = ("test_return", "train_return", "test_error", "fit_error")
 
 
-def mean_interval(values: xarray.DataArray, level: float = 0.95) -> xarray.Dataset:
+def mean_interval(
+    values: xarray.DataArray, level: float = 0.95, *, runs: xarray.DataArray | None = None
+) -> xarray.Dataset:
     """The `mean` over seeds, and Student's t interval from `low` to `high`.
 
     Where any seed is NaN, so is the result: a mean over the rest would keep only the survivors.
+
+    Args:
+        values: Anything with a `seed` dimension. Take `mean_return` from `fill_gaps(results)`.
+        level: The interval's confidence.
+        runs: Where cells have different numbers of seeds, true for the runs that exist.
     """
     time = str(values.dims[-1])
     if values.size > _VALUES_AT_ONCE and time in TIME and values.sizes[time] > 1:  # float64 copies are large
         halves = np.array_split(np.arange(values.sizes[time]), 2)
         values = values.load()
         return xarray.concat(
-            [mean_interval(values[..., each[0] : each[-1] + 1], level) for each in halves], time
+            [mean_interval(values[..., each[0] : each[-1] + 1], level, runs=runs) for each in halves], time
         )
-    seeds, values = values.sizes["seed"], values.astype(float)
+    if runs is None:
+        runs = xarray.ones_like(values.seed, bool)
+    seeds, values = runs.sum("seed"), values.astype(float)
     values = values.where(np.isfinite(values))
-    mean = values.mean("seed", skipna=False)
-    spread = values.std("seed", ddof=1, skipna=False) if seeds > 1 else mean * np.nan
-    half_width = stdtrit(seeds - 1, (1 + level) / 2) * spread / math.sqrt(seeds)
+
+    def total(terms: xarray.DataArray) -> xarray.DataArray:
+        return terms.where(runs, 0).sum("seed", skipna=False)
+
+    mean = total(values) / seeds.where(seeds > 0)
+    freedom = (seeds - 1).where(seeds > 1)
+    variance = total((values - mean) ** 2) / freedom
+    half_width = (variance / seeds) ** 0.5 * stdtrit(freedom, (1 + level) / 2)
     return xarray.Dataset({"mean": mean, "low": mean - half_width, "high": mean + half_width})
 
 
@@ -69,14 +85,21 @@ def summary(results: xarray.Dataset) -> xarray.Dataset:
     """For each run: its mean return and entropies over the last tenth of the budget, and its exact return.
 
     Where they were measured, also its last estimated and true values, held-out return and errors.
+    If some run ended no episode, also the `mean_reward` of a step over the last tenth.
     All are NaN for a run that has diverged or is unfinished.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
     """
+    results = with_states(results)
     time = time_axis(results)
     last = {time: slice(-math.ceil(_LAST_SHARE * results.sizes[time]), None)}
     columns = {
-        quantity: results[along_budget(results, quantity)].isel(last).astype(float).mean(time)
+        quantity: values_of(results, along_budget(results, quantity)).isel(last).astype(float).mean(time)
         for quantity in ("return", "entropy", "softmax_entropy")
     }
+    if "mean_reward" in reward_series(results):
+        columns = {"return": columns["return"], "mean_reward": late_mean(results.mean_reward)} | columns
     if "true_value" in results:
         columns |= {"value": results.final_mean_value, "true_value": results.final_true_value}
     columns |= {

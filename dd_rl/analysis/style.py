@@ -8,7 +8,7 @@ import xarray
 from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from dd_rl.analysis.axes import magnitudes
+from dd_rl.analysis.axes import magnitudes, order_of
 from dd_rl.analysis.wording import axis_label, display_name, number
 
 STYLE: dict[Any, Any] = {
@@ -47,7 +47,7 @@ class Palette(NamedTuple):
         if axis is None:
             return Palette(None, {0: _OKABE_ITO[0]}, [""])
         labels, sizes = results[axis].values, magnitudes(results, axis)
-        order = list(range(len(labels))) if sizes is None else np.argsort(sizes, kind="stable").tolist()
+        order = order_of(results, axis).tolist()
         scale: Any = _OKABE_ITO
         if sizes is not None or len(labels) > len(_OKABE_ITO):
             # The palest colours are hard to see, so only a long axis reaches them.

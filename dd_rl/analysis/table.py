@@ -8,8 +8,9 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.axes import cell_axes, counts_updates
-from dd_rl.analysis.runs import unfinished
+from dd_rl.analysis.states import exists, seed_counts, unfinished, with_states
 from dd_rl.analysis.statistics import mean_interval, summary
+from dd_rl.analysis.variables import has_softmax
 
 
 class Table(NamedTuple):
@@ -29,34 +30,41 @@ def _estimate(mean: float, high: float) -> str:
 
 def summary_table(results: xarray.Dataset) -> Table:
     """A row for each cell."""
-    axes = cell_axes(results)
+    results = with_states(results)
+    axes, runs, columns = cell_axes(results), exists(results), summary(results)
+    columns["entropy"] = columns.entropy.where(~has_softmax(results))
     intervals = {
-        str(name).replace("_", " "): mean_interval(values)
-        for name, values in summary(results).items()
+        str(name).replace("_", " "): mean_interval(values, runs=runs)
+        for name, values in columns.items()
         if values.notnull().any()
     }
     estimates = [(each["mean"].values, each["high"].values) for each in intervals.values()]
     labels = [results[axis].values for axis in axes]
-    parameters, steps = results.parameters.values[..., 0], results.total_steps.values.mean(-1)
-    missing = {"diverged": results.diverged.values.sum(-1)}
+    seeds = runs.sum("seed").values
+    sizes = {"seeds": seeds} if len(set(seed_counts(results))) > 1 else {}
+    sizes["parameters"] = results.parameters.max("seed").values
+    sizes["updates" if counts_updates(results) else "steps"] = results.total_steps.mean("seed").values
+    missing = {"diverged": results.diverged.sum("seed").values}
     if unfinished(results).any():
-        missing["unfinished"] = unfinished(results).values.sum(-1)
+        missing["unfinished"] = unfinished(results).sum("seed").values
     rows = (
         [
             *(str(each[index]) for each, index in zip(labels, place, strict=True)),
-            f"{parameters[place]:,}",
-            f"{steps[place]:,.0f}",
+            *(f"{each[place]:,.0f}" for each in sizes.values()),
             *(_estimate(mean.item(place), high.item(place)) for mean, high in estimates),
             *(str(counts[place]) for counts in missing.values()),
         ]
-        for place in np.ndindex(steps.shape)
+        for place in np.ndindex(seeds.shape)
+        if seeds[place]
     )
     notes = ["Means over seeds ± 95% intervals."]
-    if "entropy" in intervals:
+    if "mean reward" in intervals:
+        notes[0] += " Return, reward and entropy cover the last tenth of each run."
+        notes.append("Reward is the mean for a step. A row has no return if a seed ended no episode.")
+    elif "entropy" in intervals or "softmax entropy" in intervals:
         notes[0] += " Return and entropy cover the last tenth of each run."
     if states := [state for state, counts in missing.items() if counts.any()]:
         notes.append(
             f"A row with any {' or '.join(states)} seed has no mean, since the rest are only survivors."
         )
-    unit = "updates" if counts_updates(results) else "steps"
-    return Table(axes, ["parameters", unit, *intervals, *missing], rows, steps.size, notes)
+    return Table(axes, [*sizes, *intervals, *missing], rows, int(np.count_nonzero(seeds)), notes)

@@ -32,7 +32,16 @@ GENERALIZATION = (
     "train_error",
     "fit_error",
 )
-_ORDINARY = ("mean_return", "entropy", "softmax_entropy", "loss", "mean_value", "eval_return", "true_value")
+_ORDINARY = (
+    "mean_return",
+    "mean_reward",
+    "entropy",
+    "softmax_entropy",
+    "loss",
+    "mean_value",
+    "eval_return",
+    "true_value",
+)
 
 
 def along_budget(results: xarray.Dataset, quantity: str) -> str:
@@ -58,12 +67,13 @@ def is_error(name: str) -> bool:
 
 
 def is_return(name: str) -> bool:
-    return name.endswith("return")
+    """Whether it is a return, or the mean reward that stands for one where episodes never end."""
+    return name.endswith("return") or quantity_of(name) == "mean_reward"
 
 
 def prefers_higher(name: str, given: bool | None = None) -> bool:
     """Whether more of it is better, unless that is `given`."""
-    if given is None and not name.endswith(("return", "error", "loss", "entropy", "gap")):
+    if given is None and not (is_return(name) or name.endswith(("error", "loss", "entropy", "gap"))):
         raise InputError(f"say whether more {name} is better, with higher_is_better=True or False")
     return is_return(name) if given is None else given
 
@@ -78,13 +88,24 @@ def measured(results: xarray.Dataset, names: Iterable[str]) -> list[str]:
     return [name for name in names if has_values(name)]
 
 
+def reward_series(results: xarray.Dataset) -> list[str]:
+    """The return in training; and the mean reward if some run has no return, having ended no episode."""
+    returns = along_budget(results, "return")
+    if "final_mean_reward" not in results or "final_mean_return" not in results:
+        return [returns]
+    endless = results.final_mean_reward.notnull() & results.final_mean_return.isnull()
+    if not (endless & (results.diverged != 1)).any():
+        return [returns]
+    return [*measured(results, [returns]), "mean_reward"]
+
+
 def headline_series(results: xarray.Dataset) -> list[str]:
     """What a sweep is judged by: its held-out error and return, or else how its training went."""
     if held_out := measured(results, ["test_error", "test_return"]):
         return held_out
     if counts_updates(results):
         return measured(results, ["eval_return"]) or ["loss"]
-    return [along_budget(results, "return"), entropy_series(results)]
+    return [*reward_series(results), entropy_series(results)]
 
 
 def shifted_returns(results: xarray.Dataset) -> list[str]:
@@ -110,7 +131,7 @@ def has_softmax(results: xarray.Dataset) -> xarray.DataArray:
 
 
 def entropy_series(results: xarray.Dataset) -> str:
-    """The entropy by which all of these agents can be compared."""
+    """The entropy of these agents, if they are of one kind. A mixture needs `with_own_entropy`."""
     return along_budget(results, "softmax_entropy" if has_softmax(results).all() else "entropy")
 
 
@@ -119,12 +140,20 @@ def entropy_by_agent(results: xarray.Dataset) -> xarray.DataArray:
     return own.where(has_softmax(results), plain)
 
 
+def with_own_entropy(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
+    """The results with a series in which each kind of agent brings its own entropy, and its name."""
+    softmax = has_softmax(results)
+    if softmax.all() or not softmax.any():
+        return results, entropy_series(results)
+    name = along_budget(results, "entropy").replace("entropy", "either_entropy")
+    return results.assign({name: entropy_by_agent(results)}), name
+
+
 def headline_for_figures(results: xarray.Dataset) -> tuple[xarray.Dataset, list[str]]:
     """`headline_series` for one figure of all agents, where each kind of agent brings its own entropy."""
     names = headline_series(results)
-    if quantity_of(names[-1]) == "entropy" and has_softmax(results).any():
-        names[-1] = names[-1].replace("entropy", "either_entropy")
-        results = results.assign({names[-1]: entropy_by_agent(results)})
+    if quantity_of(names[-1]) == "entropy":
+        results, names[-1] = with_own_entropy(results)
     return results, names
 
 

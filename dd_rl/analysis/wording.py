@@ -7,6 +7,7 @@ from typing import Any
 import xarray
 
 from dd_rl.analysis.axes import ARCHITECTURE, TIME, counts_updates
+from dd_rl.analysis.states import seed_counts
 from dd_rl.analysis.variables import is_return, quantity_of, variable_of
 
 _QUANTITIES = {
@@ -15,6 +16,7 @@ _QUANTITIES = {
     "either_entropy": "Entropy (nats; value agents' of softmax)",
     "return": "Return",
     "mean_return": "Return",
+    "mean_reward": "Mean reward of a step",
     "exact_return": "Exact return",
     "eval_return": "Return of the greedy policy",
     "loss": "Loss",
@@ -104,6 +106,12 @@ def number(value: float) -> str:
 
 def bootstrap_caveat(seeds: int) -> str:
     return "With so few seeds, these intervals are too narrow." if 1 < seeds < _SEEDS_FOR_A_BOOTSTRAP else ""
+
+
+def describe_seeds(results: xarray.Dataset) -> str:
+    """Such as `8 seeds`, or `4 to 8 seeds` where cells differ."""
+    fewest, most = seed_counts(results)
+    return counted(most, "seed") if fewest == most else f"{fewest:,} to {most:,} seeds"
 
 
 def counted(count: int, noun: str) -> str:

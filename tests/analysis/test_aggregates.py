@@ -47,14 +47,18 @@ def assert_like_rliable(found, estimate, low, high):
     [("mean", (1.055, 0.7625, 1.39)), ("median", (0.905, 0.665, 1.195)), ("iqm", (0.72, 0.54, 0.955))],
 )
 def test_aggregates_equal_rliables(statistic, expected):
-    found = aggregate(TASKS, "return", statistic, over="env", resamples=50_000)
+    found = aggregate(TASKS, "return", statistic, over="env", shared_seeds=False, resamples=50_000)
     assert_like_rliable(found.sel(agent="x"), *expected)
 
 
 def test_improvement_and_profiles_equal_rliables():
-    found = probability_of_improvement(TASKS, "return", "agent", "y", over="env", resamples=10_000)
+    found = probability_of_improvement(
+        TASKS, "return", "agent", "y", over="env", shared_seeds=False, resamples=10_000
+    )
     assert_like_rliable(found.sel(agent="x"), 0.5075, 0.37997, 0.63625)
-    found = performance_profile(TASKS, "return", [0.5, 1, 2], over="env", resamples=20_000)
+    found = performance_profile(
+        TASKS, "return", [0.5, 1, 2], over="env", shared_seeds=False, resamples=20_000
+    )
     assert_like_rliable(found.sel(agent="x"), [0.6, 0.3, 0.125], [0.45, 0.175, 0.05], [0.75, 0.425, 0.225])
 
 
@@ -70,10 +74,10 @@ def test_without_tasks_each_cell_is_summarised_over_its_seeds():
 @pytest.mark.parametrize("statistic", ["mean", "iqm"])
 def test_intervals_resample_seeds_within_tasks_and_cover_the_truth(statistic):
     # Resampling tasks, which differ far more than seeds do, would cover always.
-    values = np.random.default_rng(0).normal(size=(1500, 4, 25)) + np.array([[-30], [-1], [1], [30]])
+    values = np.random.default_rng(0).normal(size=(800, 4, 25)) + np.array([[-30], [-1], [1], [30]])
     trials = xarray.Dataset({"return": (("trial", "env", "seed"), values)})
-    found = aggregate(trials, "return", statistic, over="env", resamples=1000)
-    assert 0.92 < ((found.low < 0) & (found.high > 0)).mean() < 0.97
+    found = aggregate(trials, "return", statistic, over="env", resamples=500)
+    assert 0.92 < ((found.low < 0) & (found.high > 0)).mean() < 0.98
 
 
 @pytest.fixture

@@ -21,8 +21,9 @@ from dd_rl.analysis.report.sections import sections
 from dd_rl.analysis.report.sweep_file import sweep_file
 from dd_rl.analysis.report.verdicts import groups
 from dd_rl.analysis.runs import count_runs
+from dd_rl.analysis.states import with_states
 from dd_rl.analysis.table import summary_table
-from dd_rl.analysis.wording import counted, describe_labels
+from dd_rl.analysis.wording import counted, describe_labels, describe_seeds
 from dd_rl.errors import InputError
 from dd_rl.terminal import describe_seconds
 
@@ -39,7 +40,7 @@ def write_report(
         folder: Gets the page as `report.html`, and its figures in `figures` as PNG and PDF.
         page: A file to write the page to instead. Nothing else is then written, in `folder` or elsewhere.
     """
-    folder = Path(folder).expanduser()
+    results, folder = with_states(results), Path(folder).expanduser()
     if page is None:
         try:
             return _write(results, folder, folder / "report.html", folder / "figures", linked=True)
@@ -79,7 +80,7 @@ def _page(results: xarray.Dataset, folder: Path, figure_folder: Path, linked: bo
     return templates.get_template("page.html").render(
         name=Path(results.encoding.get("source", folder)).resolve().name,
         runs=count_runs(results),
-        seeds=results.sizes["seed"],
+        seeds=describe_seeds(results),
         budget=budget_of(sweep),
         groups=list(groups(results)) if started else [],
         table=table,
@@ -106,6 +107,6 @@ def _diverged(results: xarray.Dataset) -> list[tuple[str, Any]]:
         results.total_steps[tuple(each)] for each in np.argwhere(results.diverged.values)[:_MOST_DIVERGED]
     )
     return [
-        (describe_labels({str(axis): run[axis].item() for axis in results.diverged.dims}), run.item())
+        (describe_labels({str(axis): run[axis].item() for axis in results.diverged.dims}), int(run))
         for run in runs
     ]
