@@ -17,7 +17,6 @@ import xarray
 from dd_rl.analysis import pooling
 from dd_rl.analysis.axes import require_axis
 from dd_rl.analysis.pooling import STATISTICS
-from dd_rl.analysis.pooling import interquartile_mean as interquartile_mean
 from dd_rl.analysis.resampling import bootstrap, bootstrap_share, expanded
 from dd_rl.analysis.runs import scores
 from dd_rl.analysis.states import exists, unfinished, with_states
@@ -206,9 +205,9 @@ def _estimated(
 
 def _by_seeds(cells: np.ndarray, present: np.ndarray, estimator: _Estimator) -> np.ndarray:
     """Estimate together the cells that have the same seeds. One with a run or a task unknown stays NaN."""
-    known = ~(np.isnan(cells) & present).any((1, 2)) & present.any(2).all(1)
+    known = ~(np.isnan(cells) & present).any((1, 2)) & np.all(present.any(2), 1)
     alike: dict[bytes, list[int]] = defaultdict(list)
-    for index in np.flatnonzero(known):
+    for index in np.flatnonzero(known).tolist():
         alike[present[index].tobytes()].append(index)
     found = np.full((3, len(cells)), np.nan)
     for indices in alike.values():

@@ -15,6 +15,7 @@ ARCHITECTURE = ("hidden", "channels")
 TIME = ("episode", "step")
 _AMOUNT_OF_DATA = re.compile(r"(^|\.)(levels|transitions|buffer_size)$")
 _FEWEST_FOR_A_CURVE = 3
+_IN_STATISTICS = ("estimate", "mean", "low", "high", "runs", "unfinished", "value")
 
 
 def sweep_of(results: xarray.Dataset) -> dict[str, Any]:
@@ -48,6 +49,11 @@ def varying_axes(results: xarray.Dataset) -> list[str]:
 def require_axis(values: xarray.Dataset | xarray.DataArray, axis: str) -> None:
     if axis not in values.dims:
         raise InputError(f"{axis!r} is not a dimension here; {suggestion(axis, map(str, values.dims))}")
+
+
+def with_free_names(results: xarray.Dataset) -> xarray.Dataset:
+    """The results with any axis renamed whose name a statistic needs, such as an environment's `low`."""
+    return results.rename({each: f"{each} setting" for each in _IN_STATISTICS if each in results.coords})
 
 
 def is_environment(results: xarray.Dataset, axis: str | None) -> bool:

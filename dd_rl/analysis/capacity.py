@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.aggregates import aggregate, interquartile_mean
+from dd_rl.analysis.aggregates import aggregate
 from dd_rl.analysis.axes import (
     TIME,
     environment_axes,
@@ -26,7 +26,10 @@ from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
 from dd_rl.analysis.instability import training_error_for
 from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
 from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.lettering import drawable, fitted, width_of
+from dd_rl.analysis.pooling import pooled_interquartile_mean
 from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
+from dd_rl.analysis.states import exists, seed_counts
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
 from dd_rl.analysis.variables import (
@@ -41,7 +44,7 @@ from dd_rl.analysis.variables import (
 from dd_rl.analysis.wording import (
     axis_label,
     bootstrap_caveat,
-    counted,
+    describe_seeds,
     display_name,
     outcome_label,
     quantity_label,
@@ -64,9 +67,9 @@ class _SizeAxis:
         self.places = (
             np.log10(sizes) if spaced and sizes is not None else np.arange(results.sizes[along], dtype=float)
         )
-        self._names = [display_name(along, label)[:24] for label in results[along].values]
+        self._names = fitted([display_name(along, label) for label in results[along].values], 24)
         self.label = axis_label(results, along)
-        longest = max(map(len, self._names))
+        longest = max(map(width_of, self._names))
         self._slanted = longest > 6
         self.room = 0.045 * longest if self._slanted else 0.0
         if is_capacity(results, along):
@@ -80,7 +83,7 @@ class _SizeAxis:
     def mark(self, axes: Axes) -> None:
         """Tick as many labels as fit."""
         inches = axes.get_position().width * axes.figure.get_size_inches()[0]  # type: ignore[union-attr]
-        letters = max(len(line) for name in self._names for line in name.splitlines() or [""])
+        letters = max(map(width_of, self._names))
         apart = (0.24 if self._slanted else 0.1 + 0.08 * letters) / inches * np.ptp(axes.get_xlim())
         shown = [0]
         for index, place in enumerate(self.places):
@@ -175,9 +178,9 @@ def capacity_curves(
                 label, [band(each) for each in (name, *training)], may_be_log=is_error(name) or name == "loss"
             )
         )
-    seeds = results.sizes["seed"]
-    caption = [f"Interquartile mean of {seeds:,} seeds with its 95% interval." if seeds > 1 else "One seed."]
-    caption.append(bootstrap_caveat(seeds))
+    (fewest, most), seeds = seed_counts(results), describe_seeds(results)
+    caption = [f"Interquartile mean of {seeds} with its 95% interval." if most > 1 else "One seed."]
+    caption.append(bootstrap_caveat(fewest))
     places = layout.arranged(threshold_places(results, along)) if has_fit else np.empty((0, 0), int)
     if has_fit:
         caption.append(_threshold_note(results, along, bool((places >= 0).any())))
@@ -242,11 +245,12 @@ def capacity_heat_map(
     window = max(1, math.ceil(results.sizes[time] / _TIMES))
     smooth = windowed(scores(results, name, higher_is_better=is_return(name)), window)
     with np.errstate(invalid="ignore"):
-        maps = interquartile_mean(layout.arranged(smooth, time, along, "seed"))[:, 0]
+        maps = pooled_interquartile_mean(layout.arranged(smooth, time, along, "seed")[..., None, :])[:, 0]
+    maps[layout.arranged((smooth.isnull() & exists(results)).any("seed"), time, along)[:, 0]] = np.nan
     kept = np.isfinite(maps).any((0, 2))
     maps, times = maps[:, kept], smooth[time].values[kept]
 
-    caption = [f"Interquartile mean of {counted(results.sizes['seed'], 'seed')}."]
+    caption = [f"Interquartile mean of {describe_seeds(results)}."]
     has_fit = time == "step" and "fit_error" in results and bool(measured(results, ["final_fit_error"]))
     if has_fit:
         places = layout.arranged(threshold_places(results, along, variable="fit_error"), time)[:, 0]
@@ -293,7 +297,7 @@ def capacity_heat_map(
     bar = figure.colorbar(
         mesh, cax=figure.add_axes((box.x1 + 0.15 / width, box.y0, 0.13 / width, box.height))
     )
-    bar.set_label(quantity_label(name))
+    bar.set_label(drawable(quantity_label(name)))
     number_ticks(bar.ax.yaxis)
     return figure
 

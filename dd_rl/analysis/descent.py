@@ -9,12 +9,13 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis import shapes
-from dd_rl.analysis.aggregates import interquartile_mean
 from dd_rl.analysis.axes import TIME, in_order, require_axis
 from dd_rl.analysis.comparisons import Comparisons, fewest_seeds
 from dd_rl.analysis.instability import is_fitted, training_error_for
+from dd_rl.analysis.pooling import interquartile_mean
 from dd_rl.analysis.resampling import require_level
-from dd_rl.analysis.runs import count_runs, ending_of, outcome, per_run, scores, with_states
+from dd_rl.analysis.runs import count_runs, ending_of, outcome, per_run, scores
+from dd_rl.analysis.states import with_states
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.variables import is_error, prefers_higher, variable_of
 from dd_rl.analysis.verdict import Change, Fit, Interval, Peak, Verdict

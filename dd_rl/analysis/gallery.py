@@ -13,7 +13,7 @@ import xarray
 from matplotlib.figure import Figure
 
 from dd_rl.analysis import figures, variables
-from dd_rl.analysis.axes import counts_updates, environment_axes, parts_of, size_axes
+from dd_rl.analysis.axes import counts_updates, environment_axes, parts_of, size_axes, with_free_names
 from dd_rl.analysis.capacity import capacity_curves
 from dd_rl.analysis.correlation_figure import association_figure
 from dd_rl.analysis.layout import Layout
@@ -141,6 +141,6 @@ def save_figures(results: xarray.Dataset, folder: str | PathLike[str]) -> tuple[
 
     Returns the PNG files, and how many past `MAX_FIGURES` of a kind were left out.
     """
-    results = with_states(results)
+    results = with_states(with_free_names(results))
     saved = save_kinds(results, usual_kinds(results), Path(folder))
     return [figure.path for figure in saved.figures], saved.left_out

@@ -1,7 +1,6 @@
 """The measurements between which a run ended no episode."""
 
-import math
-
+import numpy as np
 import pandas
 import xarray
 
@@ -28,14 +27,14 @@ def values_of(results: xarray.Dataset, name: str) -> xarray.DataArray:
     if name != "mean_return" or "step" not in values.dims:
         return values
     stored = values.transpose(..., "step").compute()
+    known = stored.notnull()
+    if known.all():
+        return values
     # xarray's own `ffill` needs a further package.
-    runs = pandas.DataFrame(stored.values.reshape(math.prod(stored.shape[:-1]), stored.shape[-1]).T)
-    carried = runs.ffill()
-    until_last = carried.where(runs.bfill().notna())
-    within, beyond = (
-        stored.copy(data=each.bfill().to_numpy().T.reshape(stored.shape)) for each in (until_last, carried)
-    )
-    return beyond.where(_reached(results), within).transpose(*values.dims, ...)
+    runs = pandas.DataFrame(stored.values.reshape(-1, stored.shape[-1]).T, copy=False)
+    filled = stored.copy(data=runs.ffill().bfill().to_numpy().T.reshape(stored.shape))
+    until_last = known.copy(data=np.logical_or.accumulate(known.values[..., ::-1], -1)[..., ::-1])
+    return filled.where(until_last | _reached(results)).transpose(*values.dims, ...)
 
 
 def _reached(results: xarray.Dataset) -> xarray.DataArray:

@@ -4,7 +4,8 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.axes import in_order, is_capacity
-from dd_rl.analysis.runs import scores, with_states
+from dd_rl.analysis.runs import scores
+from dd_rl.analysis.states import exists, with_states
 
 FIT_SHARE = 0.01
 
@@ -17,7 +18,9 @@ def threshold_places(
     hardest_first = {along: slice(None, None, 1 if is_capacity(results, along) else -1)}
 
     def residual(name: str) -> xarray.DataArray:
-        return scores(results, name, higher_is_better=False).median("seed", skipna=False).isel(hardest_first)
+        errors = scores(results, name, higher_is_better=False)
+        unknown = (errors.isnull() & exists(results)).any("seed")
+        return errors.median("seed").where(~unknown).isel(hardest_first)
 
     hardest = residual("final_fit_error").isel({along: 0}, drop=True)
     limit = FIT_SHARE * hardest.where(np.isfinite(hardest)) if tolerance is None else tolerance

@@ -83,8 +83,14 @@ def _can_draw(character: str) -> bool:
     if family is None:
         _advise()
         return False
+    logging.getLogger(font_manager.__name__).addFilter(_is_not_about_weight)
     matplotlib.rcParams["font.family"] = [*families, family]
     return True
+
+
+def _is_not_about_weight(record: logging.LogRecord) -> bool:
+    """Many fonts have no bold, and their one weight will do for a title."""
+    return "Failed to find font weight" not in record.getMessage()
 
 
 def _has(file: str, character: str) -> bool:

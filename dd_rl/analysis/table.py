@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import cell_axes, counts_updates
+from dd_rl.analysis.axes import cell_axes, counts_updates, with_free_names
 from dd_rl.analysis.states import exists, seed_counts, unfinished, with_states
 from dd_rl.analysis.statistics import mean_interval, summary
 from dd_rl.analysis.variables import has_softmax
@@ -30,7 +30,7 @@ def _estimate(mean: float, high: float) -> str:
 
 def summary_table(results: xarray.Dataset) -> Table:
     """A row for each cell."""
-    results = with_states(results)
+    results = with_states(with_free_names(results))
     axes, runs, columns = cell_axes(results), exists(results), summary(results)
     columns["entropy"] = columns.entropy.where(~has_softmax(results))
     intervals = {

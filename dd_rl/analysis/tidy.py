@@ -56,6 +56,9 @@ def _write_parquet(results: xarray.Dataset, path: Path) -> None:
 
 
 def _write_netcdf(results: xarray.Dataset, path: Path) -> None:
+    # NetCDF has no type for labels of mixed types, or for very large integers.
+    mixed = {name: each.astype(str) for name, each in results.coords.items() if each.dtype == object}
+    results = results.assign_coords(mixed)
     results.drop_vars(list(results)).to_netcdf(path, engine="netcdf4")
     for name in results:
         # One at a time, and through a view, so that no series stays in memory.

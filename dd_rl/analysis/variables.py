@@ -30,6 +30,8 @@ GENERALIZATION = (
     "generalization_gap",
     "test_error",
     "train_error",
+    "test_critic_error",
+    "train_critic_error",
     "fit_error",
 )
 _ORDINARY = (

@@ -27,6 +27,8 @@ _QUANTITIES = {
     "generalization_gap": "Training − held-out return",
     "test_error": "Held-out error",
     "train_error": "Error on the training levels",
+    "test_critic_error": "Critic's held-out error",
+    "train_critic_error": "Critic's error on the training levels",
     "fit_error": "Residual on the data set",
     "dormant_fraction": "Share of dormant units",
     "effective_rank": "Effective rank",

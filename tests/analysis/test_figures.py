@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from dd_rl import InputError
-from dd_rl.analysis import churn_curves, curves, learning_curves, probe_curves, save_figures
+from dd_rl.analysis import capacity_curves, churn_curves, curves, learning_curves, probe_curves, save_figures
 from dd_rl.analysis.gallery import usual_kinds
 from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.report.sections import sections
+from dd_rl.analysis.table import summary_table
 from dd_rl.analysis.variables import measured
 from tests.analysis.synthetic import stop, sweep_results
 
@@ -74,3 +76,34 @@ def test_long_labels_stay_inside_the_figure_and_apart():
     for index, box in enumerate(boxes):
         assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
         assert not any(box.overlaps(other) for other in boxes[:index])
+
+
+def test_each_agent_has_its_own_entropy_whatever_the_layout():
+    results = sweep_results({"agent": ["ppo", "dqn"], "hidden": ["2", "4", "8"]}, seeds=2, steps=3)
+    own = [results.entropy[0], results.softmax_entropy[1]]
+    by_colour = learning_curves(results.isel(hidden=0)).axes[0].lines
+    by_capacity = capacity_curves(results).axes[1].lines
+    for curve, ends, series in zip(by_colour, by_capacity, own, strict=True):
+        np.testing.assert_allclose(curve.get_ydata(), series[0].mean("seed"))
+        np.testing.assert_allclose(ends.get_ydata(), series[..., -1].mean("seed"))
+    table = summary_table(results.isel(hidden=0))
+    assert table.numbers[3:5] == ["entropy", "softmax entropy"]
+    assert [[cell == "-" for cell in row[4:6]] for row in table.rows] == [[False, True], [True, False]]
+
+
+def test_mean_reward_is_shown_only_where_episodes_never_end():
+    results = sweep_results({"env": ["episodic", "continuing"]}, seeds=2, steps=3, series=["mean_reward"])
+    for name in ("mean_return", "final_mean_return"):
+        results[name] = results[name].where(results.env == "episodic")
+    assert "mean_reward" not in [kind.name for kind in usual_kinds(results)]
+    assert summary_table(results).numbers[2:4] == ["return", "mean reward"]
+    aggregates, _ = sections(results)["Aggregates"]
+    for env, column, label in (
+        ("episodic", "return", "Return"),
+        ("continuing", "mean reward", "Mean reward"),
+    ):
+        part = results.sel(env=[env])
+        assert summary_table(part).numbers[2:4] == [column, "entropy"]
+        _, below = learning_curves(part).axes
+        assert below.get_ylabel().startswith(label)
+        assert aggregates.draw(part).axes[0].get_xlabel().startswith(label)

@@ -14,7 +14,7 @@ import jinja2
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import budget_of, sweep_of
+from dd_rl.analysis.axes import budget_of, sweep_of, with_free_names
 from dd_rl.analysis.gallery import save_kinds
 from dd_rl.analysis.output import WritingError, replacing
 from dd_rl.analysis.report.sections import sections
@@ -40,7 +40,7 @@ def write_report(
         folder: Gets the page as `report.html`, and its figures in `figures` as PNG and PDF.
         page: A file to write the page to instead. Nothing else is then written, in `folder` or elsewhere.
     """
-    results, folder = with_states(results), Path(folder).expanduser()
+    results, folder = with_states(with_free_names(results)), Path(folder).expanduser()
     if page is None:
         try:
             return _write(results, folder, folder / "report.html", folder / "figures", linked=True)

@@ -1,7 +1,7 @@
 """The figures of a report, under their headings."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -43,26 +43,30 @@ def _heat_maps(results: xarray.Dataset) -> Iterator[Kind]:
         yield Kind(name, title, partial(draw, along=along, series=series), apart, [series])
 
 
-def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:
+def _scored_by(results: xarray.Dataset) -> list[str]:
+    """What these runs can be compared by, best first."""
     # The return in training would mark an agent down for exploring.
-    finals = measured(
-        results, ["final_test_error", "final_test_return", "final_exact_return", "final_eval_return"]
-    )
-    variable, axes = [*finals, *headline_series(results)][0], varying_axes(results)
+    finals = ["final_test_error", "final_test_return", "final_exact_return", "final_eval_return"]
+    return measured(results, finals) + [
+        each for each in headline_series(results) if not each.endswith("entropy")
+    ]
+
+
+def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:
+    def scored(figure: Callable[..., Figure], **options: Any) -> Callable[[xarray.Dataset], Figure]:
+        # Each environment has its own figure, and may lack what another is scored by.
+        return lambda part: figure(part, _scored_by(part)[0], **options)
+
+    needs, axes = _scored_by(results), varying_axes(results)
     apart = environment_axes(results)
     for axis in sorted((each for each in axes if each not in apart), key=lambda each: results.sizes[each]):
         if results.diverged.isel(dict.fromkeys([*apart, "seed"], 0)).size > MOST_ROWS:
             apart.append(axis)
-    options: dict[str, Any] = {
-        "variable": variable,
-        "resamples": 400 if results.diverged.size > MANY_RUNS else RESAMPLES,
-    }
+    resamples = 400 if results.diverged.size > MANY_RUNS else RESAMPLES
     title = "Median, interquartile mean and mean"
-    yield Kind("aggregates", title, partial(aggregate_figure, **options), apart, [variable])
+    yield Kind("aggregates", title, scored(aggregate_figure, resamples=resamples), apart, needs)
     if axis := next((each for each in ("interventions", "agent") if each in axes and each not in apart), ""):
-        draw = partial(improvement_figure, axis=axis, baseline=results[axis].values[0], **options)
-        yield Kind("improvement", "Probability of improvement", draw, apart, [variable])
+        draw = scored(improvement_figure, axis=axis, baseline=results[axis].values[0], resamples=resamples)
+        yield Kind("improvement", "Probability of improvement", draw, apart, needs)
     apart = Layout.of(results, by_capacity=True).others
-    yield Kind(
-        "profiles", "Performance profiles", partial(profile_figure, variable=variable), apart, [variable]
-    )
+    yield Kind("profiles", "Performance profiles", scored(profile_figure), apart, needs)
