@@ -10,6 +10,7 @@ import xarray
 
 from dd_rl.engine import states, training
 from dd_rl.engine.forecast import Forecast, run_costs
+from dd_rl.engine.jobs import Submission
 from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import Batching, typical_steps
 from dd_rl.engine.preparation import prepare
@@ -76,6 +77,8 @@ def run_until(
             display.say(remark)
         display.begin(f"Planning {counted(sweep.runs, 'run')}")
         plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
+        if worker is None:
+            Submission.forget(root)
         own = [block for block in plan.manifest.blocks if block.worker == place.index]
         _train(plan, root, own, stop, display)
         stop.outcome.finished = True

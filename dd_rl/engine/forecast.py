@@ -14,6 +14,7 @@ from dd_rl.store.manifest import Group
 from dd_rl.store.marker import Marker
 
 _RECENT_CHUNKS = 16  # that the estimates go by, so that a warm-up is soon forgotten
+_LEAST_SECONDS = 1.0  # of chunks, before the time left is told. The first ones are too short to go by.
 
 
 def step_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
@@ -54,6 +55,8 @@ class Forecast:
         self._earlier = marker.steps.copy(), marker.episodes.copy()
         marker.notes.estimated_at = time.time()
         if not steps.any():  # as in priming, which says nothing about the steps to come
+            if marker.finished.all():  # the chunk was queued before that was known
+                return
             marker.notes.steps_per_second, marker.notes.seconds_left = 0.0, None
             return
         self._recent.append((seconds, steps.sum(), steps @ self._cost))
@@ -68,6 +71,6 @@ class Forecast:
         going = ~marker.finished
         later = self._later_cost * np.mean(marker.steps + going * left)
         marker.notes.steps_per_second = float(recent_steps / recent_seconds)
-        marker.notes.seconds_left = float(
-            (left[going] @ self._cost[going] + later) * recent_seconds / recent_cost
-        )
+        seconds_left = float((left[going] @ self._cost[going] + later) * recent_seconds / recent_cost)
+        too_early = going.any() and recent_seconds < _LEAST_SECONDS and len(self._recent) < _RECENT_CHUNKS
+        marker.notes.seconds_left = None if too_early else seconds_left

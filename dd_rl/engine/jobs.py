@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -59,6 +60,12 @@ class Submission(BaseModel):
         except (OSError, ValidationError):
             return None
 
+    @staticmethod
+    def forget(root: Path) -> None:
+        """Once one process has taken the whole sweep over, earlier jobs say nothing about it."""
+        with suppress(OSError):
+            (root / JOBS / _FILE).unlink()
+
     def states(self) -> list[str] | None:
         """Each worker's, or None if that cannot be known on this machine."""
         if self.host is None:
@@ -76,11 +83,12 @@ class Submission(BaseModel):
             state: As `states` gave it.
         """
         job, log = self.jobs[worker], root / JOBS / f"{self.jobs[worker]}_0_log.out"
-        reason = "" if state in (GONE, "FAILED") else f" ({state})"
+        endings = {GONE: "failed", "FAILED": "failed", "CANCELLED": "was cancelled"}
+        ending = endings.get(state, f"failed ({state})")
         if not log.is_file():
-            yield f"job {job} failed{reason}, and left no log"
+            yield f"job {job} {ending}, and left no log"
             return
-        yield f"job {job} failed{reason}; its log is {log}"
+        yield f"job {job} {ending}; its log is {log}"
         if (line := _last_words(log)) is not None:
             yield f"  {line}"
 
