@@ -43,7 +43,10 @@ def wait_until(condition: Callable[[], object]) -> None:
 def main(scratch: Path) -> None:
     file, out, dd = scratch / "sweep.toml", scratch / "mes résultats", (sys.executable, "-m", "dd_rl")
     file.write_text(SWEEP)
-    submitted = call(*dd, "submit", file, "--out", out, "--workers", 2, "--cpus", 1, "--memory", "2G")
+    gentle = "--partition", "gentle"  # which has a grace time
+    submitted = call(
+        *dd, "submit", file, "--out", out, "--workers", 2, "--cpus", 1, "--memory", "2G", *gentle
+    )
     (job,) = re.findall(r"job (\d+)", submitted)
 
     def log(worker: int) -> str:

@@ -114,4 +114,4 @@ def _last_words(log: Path) -> str | None:
     except OSError:
         return None
     own = [line for line in lines if not line.startswith(("submitit ", "srun: "))]
-    return (own or lines or [None])[-1]
+    return (own or lines)[-1] if lines else None

@@ -1,7 +1,9 @@
 import pytest
 
-from dd_rl import Sweep
+from dd_rl import DQN, FrozenLake, Sweep
 from dd_rl.engine import costs
+from dd_rl.engine.blueprint import Blueprint, Blueprints
+from dd_rl.engine.plan import Plan
 from dd_rl.engine.planner import plan_groups
 from tests.helpers import ROOT
 
@@ -31,3 +33,28 @@ def test_numbers_share_a_group_and_periods_do_not():
     numbers = {"grid.agent.learning_rate": [0.1, 0.01], "grid.agent.epsilon_steps": [10, 20]}
     assert len(groups("padded", **agent, **numbers)) == 1
     assert len(groups("padded", **agent, **{"grid.agent.target_every": [10, 20]})) == 2
+
+
+def test_the_papers_sweep_is_one_wave():
+    assert len(Plan.of(Sweep.from_file(ROOT / "experiments/double_descent.toml")).manifest.blocks) == 1
+
+
+def test_many_groups_are_planned_in_linear_work_and_compile_a_few_at_a_time(monkeypatch):
+    def sweep(groups):
+        grid = {"agent.target_every": list(range(1, groups + 1))}
+        return Sweep(agent=DQN(), env=FrozenLake(), seeds=4, steps=10_000, grid=grid)
+
+    # The groups' states are all of one shape, so one trace serves.
+    small, look_up, counts = Plan.of(sweep(1)), Blueprints.__getitem__, []
+    monkeypatch.setattr(Blueprint, "_traced", small.blueprints[small.manifest.blocks[0].groups[0]]._traced)
+
+    def counted(blueprints, group):
+        counts[-1] += 1
+        return look_up(blueprints, group)
+
+    monkeypatch.setattr(Blueprints, "__getitem__", counted)
+    for count in (48, 96):
+        counts.append(0)
+        blocks = Plan.of(sweep(count), memory=1 << 40).manifest.blocks
+        assert [len(block.groups) for block in blocks] == [16] * (count // 16)
+    assert counts[1] < 2.2 * counts[0]

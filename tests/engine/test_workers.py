@@ -171,13 +171,16 @@ def test_a_signal_saves_and_exits(file, tmp_path, number):
     arguments = command("run", file, "--out", tmp_path, "--set", "steps=1e9")
     # A handler of ours makes the child's the default, where a shell's background job would ignore the signal.
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         signal.signal(signal.SIGINT, usual)
         assert any("steps/s" in line for line in child.stdout)
         assert "running" in dd_rl_cli("status", tmp_path).stdout
         child.send_signal(number)
         child.send_signal(number)
         assert child.wait(100) == 128 + number
+        assert (
+            f"Stopped. {int(dd_rl.load(tmp_path).total_steps.sum()):,} steps are saved" in child.stderr.read()
+        )
     assert (dd_rl.load(tmp_path).total_steps > 0).all()
     assert "stopped" in dd_rl_cli("status", tmp_path).stdout
 

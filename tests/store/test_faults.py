@@ -1,6 +1,9 @@
 """Damaged files, a full disk, a second writer, and results from a stranger."""
 
+import errno
+import fcntl
 import json
+import os
 import pickle
 import resource
 import shutil
@@ -13,8 +16,10 @@ import xarray
 import dd_rl
 from dd_rl import InputError
 from dd_rl.errors import SavingError
+from dd_rl.store import series
 from dd_rl.store.block import BlockWriter, locked
 from dd_rl.store.manifest import Manifest
+from dd_rl.store.marker import Notes
 from dd_rl.terminal import Display
 from tests.helpers import Crash, assert_same_params, crash_after, policy_of
 
@@ -168,6 +173,76 @@ def test_a_second_writer_is_refused(half, monkeypatch, second):
     monkeypatch.setattr(Display, "show", Crash.now)
     with locked(half, Manifest.read(half).blocks[0]), pytest.raises(InputError, match="another process"):
         dd_rl.run(SWEEP, half, progress=False, **second)
+
+
+def refusing(number):
+    def refuse(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    return refuse
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_is_refused(half, tmp_path, monkeypatch, number):
+    monkeypatch.setattr(fcntl, "flock", refusing(number))
+    for folder in (half, tmp_path / "new"):
+        with pytest.raises(InputError, match=r"cannot lock files.*--out"):
+            run(folder)
+    assert dd_rl.load(half).total_steps.all()
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS])
+@pytest.mark.parametrize("changes", [{}, {"seeds": (0, 1, 2)}], ids=["resumed", "grown"])
+def test_a_read_only_folder_is_refused(half, monkeypatch, number, changes):
+    usual = os.open
+
+    def read_only(path, flags, *arguments, **options):
+        writes = flags & (os.O_WRONLY | os.O_RDWR) and str(half) in str(path)
+        return (refusing(number) if writes else usual)(path, flags, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", read_only)  # permissions would not bind root
+    with pytest.raises(InputError, match=r"cannot write to .*copy it"):
+        dd_rl.run(SWEEP.model_copy(update=changes), half, progress=False)
+
+
+@pytest.mark.parametrize("moment", ["entering", "announcing", "committing", "saving"])
+def test_a_folder_that_is_renamed_during_training_gives_one_message(half, moment):
+    before, block, new = dd_rl.load(half).load(), Manifest.read(half).blocks[0], half.with_name("new")
+
+    def reach(now):
+        if now == moment:
+            half.rename(new)
+
+    with pytest.raises(InputError, match="was moved or deleted"):
+        reach("entering")
+        with BlockWriter(half, block, {"step": 1}) as writer:
+            reach("announcing")
+            writer.announce()
+            writer.append("step", np.array([0]), np.array([900]), {"loss": np.ones(1)})
+            reach("committing")
+            with writer.commit() as path:
+                path.mkdir()
+                reach("saving")
+    assert not half.exists()
+    xarray.testing.assert_equal(dd_rl.load(new), before)
+
+
+def test_metrics_are_on_the_disk_before_they_replace_committed_ones(tmp_path, monkeypatch):
+    notes, flushed, replaced, rename = Notes(), set(), {}, Path.replace
+
+    def write(column):
+        series.write(tmp_path, notes, "step", (1, 9), np.array([0]), np.array([column]), {"loss": np.ones(1)})
+
+    def noting(path, target):
+        replaced[target.name] = path.stat().st_ino in flushed
+        flushed.clear()
+        return rename(path, target)
+
+    write(0)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(Path, "replace", noting)
+    write(1)
+    assert replaced == {"0": True, "zarr.json": True}
 
 
 class Touch:

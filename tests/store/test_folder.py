@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 import xarray
+from typer.testing import CliRunner
 
 import dd_rl
 from dd_rl import InputError
+from dd_rl.cli import app
 from dd_rl.engine.program import Program
 from dd_rl.store.block import locked
 from dd_rl.store.manifest import Manifest
@@ -84,6 +86,14 @@ def test_fresh_keeps_the_old_results_and_a_stale_dataset_never_reads_the_new(fol
 def test_results_in_use_are_not_moved(folder):
     with locked(folder, Manifest.read(folder).blocks[0]), pytest.raises(InputError, match="another process"):
         run(folder, fresh=True)
+
+
+def test_a_report_can_be_written_elsewhere(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("dd_rl.analysis.report.page.sections", lambda _: {})  # drawing is slow
+    before, page = contents(folder), tmp_path / "page.html"
+    assert CliRunner().invoke(app, ["report", str(folder), "--out", str(page)]).exit_code == 0
+    assert "<html" in page.read_text()
+    assert contents(folder) == before
 
 
 def test_a_newer_format_is_refused(folder):
