@@ -13,7 +13,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from dd_rl.deferred import jax, jnp
-from dd_rl.spaces import Spaces
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NODES, _WEIGHTS = (each.astype(np.float32) for each in np.polynomial.hermite_e.hermegauss(24))
@@ -52,12 +51,6 @@ def running_sum(values: jax.Array) -> jax.Array:
 
 def normal(uniforms: jax.Array) -> jax.Array:
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniforms - 1)
-
-
-def random_action(spaces: Spaces, uniforms: jax.Array) -> jax.Array:
-    if spaces.continuous:
-        return 2 * uniforms - 1
-    return (uniforms[..., 0] * spaces.action.size).astype(jnp.int32)
 
 
 @dataclass(frozen=True)

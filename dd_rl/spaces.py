@@ -27,6 +27,7 @@ class Spaces:
     observation: Discrete | Box
     action: Discrete | Box
     allowed: tuple[tuple[bool, ...], ...] | None = None  # [state][action], if some states lack some actions
+    bounded: bool = True  # whether every component of a continuous action has both bounds
 
     @property
     def continuous(self) -> bool:

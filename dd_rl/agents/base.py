@@ -47,6 +47,7 @@ class Agent(Named):
     # This agent's defaults for the two tables, under whatever the sweep sets.
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     is_neural: ClassVar[bool] = True  # if not, none of those three applies to it
+    needs_bounds: ClassVar[bool] = False  # whether its continuous actions never leave ±1
     # The names of the networks that make up its "actor" and its "critic".
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 

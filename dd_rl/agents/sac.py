@@ -32,6 +32,7 @@ class SAC(SumOfTerms, ReplayAgent):
     initial_temperature: Positive = 1.0
     target_entropy: Real = -0.5  # for each dimension of the action
 
+    needs_bounds: ClassVar[bool] = True
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"actor": ("actor",), "critic": _CRITICS}
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {"network": {"hidden": (256, 256)}}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dd_rl import agents, envs, interventions, probes
 from dd_rl.envs.dm_control import TASKS
-from dd_rl.envs.gymnax_adapter import gymnax_ids
+from dd_rl.envs.gymnax_like import gymnax_ids
 from dd_rl.errors import InputError, suggestion
 from dd_rl.experience import Data
 from dd_rl.networks import Network

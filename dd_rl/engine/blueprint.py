@@ -43,7 +43,9 @@ class Blueprint:
     def __init__(self, sweep: Sweep, template: Setup, padded: bool) -> None:
         self._sweep, self.template, self.padded = sweep, template, padded
         # Jitted so that the shapes and the program come from one trace.
-        self.start = jax.jit(lambda inputs: Run.of(template, inputs).initial_state())
+        self.start = jax.jit(
+            lambda inputs: Run.of(template, inputs).initial_state(sweep.episodes is not None)
+        )
 
     def inputs(self, setups: Sequence[Setup]) -> tuple[dict[str, Any], Extent | None]:
         """The numbers and extents of `setups`, along a first axis."""
@@ -90,9 +92,15 @@ class Blueprint:
 
         own = jax.tree.map(lambda leaf: leaf[0], self.inputs([template]))
         doing = f"running {template.agent.kind()} in {template.env.kind()}"
+        if template.agent.needs_bounds and not template.env.spaces().bounded:
+            raise InputError(
+                f"{template.agent.kind()} squashes its actions into bounds, and those of "
+                f"{template.env.kind()} lack one; give its action_space finite bounds, or use ppo"
+            )
         with numerics(self._sweep), users_code(doing):
+            template.env.check(needs_ends=self._sweep.episodes is not None)
             state, log = jax.eval_shape(trace, Inputs(np.uint32(0), *own, np.True_))  # type: ignore[call-arg, arg-type]
-        for name in log.records.measurement.values.keys() & self._sweep.axes.keys():
+        for name in (log.records.measurement.values.keys() - {"mean_reward"}) & self._sweep.axes.keys():
             raise InputError(
                 f"{name!r} names both a measurement and an axis of the grid; rename the measurement"
             )

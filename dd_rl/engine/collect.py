@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from dd_rl import noise
 from dd_rl.agents.base import Functions
 from dd_rl.engine.lanes import Lanes, select
-from dd_rl.engine.run import Actor, Budget, Progress, Run
+from dd_rl.engine.run import Actor, Budget, Run
 from dd_rl.experience import FixedData, Transition
 from dd_rl.noise import Stream, Words
+
+NUMBER_PERIOD = 1 << 23  # an episode's number is logged modulo this, which a float32 holds exactly
 
 
 def collecting_words(run: Run) -> dict[Stream, int]:
@@ -26,6 +28,9 @@ def collect(
     run: Run, online: Functions, budget: Budget, start: jax.Array, words: Words, actor: Actor
 ) -> tuple[Actor, Transition, jax.Array]:
     """The rollout from step `start`, and the sums of the episodes that ended: `[step, env, column]`.
+
+    With several environments, short episodes end first. So there a last column numbers each episode in the
+    order of the starts.
 
     A run moves only if its own step count is the clock's. So a finished run stays frozen beside its
     neighbours, and one that is ahead of them waits.
@@ -69,19 +74,28 @@ def collect(
         ended = live & over[:, None]
         sums = actor.episode + jnp.where(live, terms, 0)
         episodes = jnp.where(ended, sums, 0)
-        interval = jnp.concatenate([episodes[:, :1], terms[:, 1:], ended], axis=-1).sum(0)
+        interval = jnp.concatenate([episodes[:, :1], terms[:, 1:], ended, terms[:, :1]], axis=-1).sum(0)
+        progress = progress._replace(
+            steps=progress.steps + live * envs,
+            episodes=progress.episodes + ended.sum(),
+            diverged=progress.diverged | (due & ~finite),
+        )
+        if outcome.fault is not None:
+            progress = progress._replace(fault=jnp.maximum(progress.fault, live * outcome.fault.max()))
+        numbers = actor.episode_numbers
+        if numbers is not None:
+            episodes = jnp.column_stack([episodes, numbers % NUMBER_PERIOD])
+            numbers = jnp.where(ended[:, 0], numbers.max() + ended.cumsum(), numbers)
+            progress = progress._replace(episodes=numbers.min())
         onward = select(live, [*onward, planned], [actor.env_state, actor.observation, actor.planned])
         actor = Actor._make(
             [
                 *onward,
                 run.experience.remember(actor.memory, transition, now, live),
-                Progress(
-                    progress.steps + live * envs,
-                    progress.episodes + ended.sum(),
-                    progress.diverged | (due & ~finite),
-                ),
+                progress,
                 jnp.where(ended, 0, sums),
                 select(live, actor.interval.plus(interval), actor.interval),
+                numbers,
             ]
         )
         return actor, (transition, episodes)

@@ -12,12 +12,12 @@ from dd_rl.engine.collect import collect, collecting_words
 from dd_rl.engine.events import buffer_start
 from dd_rl.engine.history import History
 from dd_rl.engine.lanes import Lanes, select
-from dd_rl.engine.run import Budget, Learner, Run, State
+from dd_rl.engine.run import Budget, Extra, Learner, Run, State
 from dd_rl.engine.update import update
 from dd_rl.experience import Transition
 from dd_rl.networks.model import Params
 from dd_rl.noise import Stream, Words
-from dd_rl.settings import divide_up
+from dd_rl.settings import MAX_STEPS, divide_up
 
 
 def _learning_words(run: Run) -> dict[Stream, int]:
@@ -82,7 +82,9 @@ class _Lesson:
             return step((learner, log), [each[0] for each in draws], viewed)[0]
         return jax.lax.scan(step, (learner, log), draws)[0]
 
-    def extra_rounds(self, count: jax.Array, learner: Learner, target: Params) -> tuple[Learner, Params]:
+    def extra_rounds(
+        self, first: jax.Array, stop: jax.Array, learner: Learner, target: Params
+    ) -> tuple[Learner, Params]:
         """No steps pass, so the target is copied as often as it would be if they did."""
         run, needed = self.run, _learning_words(self.run)
 
@@ -95,7 +97,7 @@ class _Lesson:
                 target = jax.lax.cond(due, lambda: run.copied_target(learner), lambda: target)
             return learner, target
 
-        return jax.lax.fori_loop(0, count, one_round, (learner, target))
+        return jax.lax.fori_loop(first, stop, one_round, (learner, target))
 
 
 def is_ready(run: Run, start: jax.Array) -> jax.Array | None:
@@ -137,18 +139,50 @@ def iterate(
         if ready is None
         else jax.lax.cond(lanes.any(completed & ready), learn, lambda: (state.learner, within))
     )
-    history = history or state.history
-    for each in run.setup.interventions:
-        if (rounds := each.extra_rounds(experience, end)) is not None:
-            extra = partial(lesson.extra_rounds, rounds, learner, target)
-            due = completed & (rounds > 0)
-            learner, target = lanes.when(due, extra, (learner, target))
-            history = history and history.forgotten(due)
+    state = state._replace(actor=actor, learner=learner, history=history or state.history)
+    if (rounds := run.extra_rounds(end)) is not None:
+        rounds = jnp.where(completed, rounds, 0)
+        actor = actor._replace(progress=actor.progress._replace(rounds_left=rounds))
+        extra = select(rounds > 0, Extra(lesson.rollout, spent, rounds), state.extra)
+        state, completed = state._replace(actor=actor, extra=extra), completed & (rounds == 0)
+    return _after_learning(completed, rollout, state), episodes
+
+
+def _after_learning(done: jax.Array, rollout: Transition, state: State) -> State:
+    """`done` says whether the run has made all of its updates for this rollout."""
+    actor, learner = state.actor, state.learner
     if normalizer := learner.normalizer:
         # Only now, so that the rollout was learned from under the scaling that it was collected with.
         learner = learner._replace(
-            normalizer=select(completed, normalizer.including(rollout.observation), normalizer)
+            normalizer=select(done, normalizer.including(rollout.observation), normalizer)
         )
     diverged = actor.progress.diverged | ~jnp.isfinite(learner.loss.value[0])
     actor = actor._replace(progress=actor.progress._replace(diverged=diverged))
-    return state._replace(actor=actor, learner=learner, copied_target=target, history=history), episodes
+    return state._replace(actor=actor, learner=learner)
+
+
+def rounds_owed(lanes: Lanes, state: State) -> jax.Array | int:
+    """The extra rounds of updates that must come before the next step. Lanes that owe any owe as many."""
+    progress = state.actor.progress
+    if progress.rounds_left is None:
+        return 0
+    return -lanes.least(-jnp.where(progress.diverged, 0, progress.rounds_left))
+
+
+def make_extra_rounds(run: Run, lanes: Lanes, clock: jax.Array, count: jax.Array, state: State) -> State:
+    """Make `count` of the rounds that are owed before iteration `clock`."""
+    actor, extra, stride = state.actor, state.extra, run.experience.stride
+    assert extra is not None and actor.progress.rounds_left is not None
+    left, end = actor.progress.rounds_left, clock * stride
+    owing = (left > 0) & ~actor.progress.diverged
+    first = lanes.least(jnp.where(owing, extra.rounds - left, MAX_STEPS))
+    lesson = _Lesson(run, actor.memory, extra.rollout, end, buffer_start(run, end - stride), extra.spent)
+    trained = state.learner, state.copied_target
+    learner, target = select(owing, lesson.extra_rounds(first, first + count, *trained), trained)
+    state = state._replace(
+        actor=actor._replace(progress=actor.progress._replace(rounds_left=left - owing * count)),
+        learner=learner,
+        copied_target=target,
+        history=None if state.history is None else state.history.forgotten(owing),
+    )
+    return _after_learning(owing & (left == count), extra.rollout, state)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from dd_rl import noise
 from dd_rl.engine.events import intervene
-from dd_rl.engine.iteration import is_ready, iterate, words_needed
+from dd_rl.engine.iteration import is_ready, iterate, make_extra_rounds, rounds_owed, words_needed
 from dd_rl.engine.lanes import Lanes, select
 from dd_rl.engine.measure import Measurement, measure
 from dd_rl.engine.run import Budget, Run, State
@@ -57,7 +57,9 @@ def empty_log(run: Run, state: State, schedule: Schedule) -> Log:
         state.measured,
         jax.eval_shape(lambda: measure(run, state, lambda _, compute, __: compute())),
     )
-    episodes = jnp.zeros((iterations, run.experience.rollout_steps, *state.actor.episode.shape))
+    envs, columns = state.actor.episode.shape
+    columns += state.actor.episode_numbers is not None
+    episodes = jnp.zeros((iterations, run.experience.rollout_steps, envs, columns))
     records = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), one)
     return Log(episodes if schedule.logs_episodes else None, records)
 
@@ -65,7 +67,10 @@ def empty_log(run: Run, state: State, schedule: Schedule) -> Log:
 def advance(
     run: Run, lanes: Lanes, schedule: Schedule, budget: Budget, steps: jax.Array, state: State, log: Log
 ) -> tuple[State, Log]:
-    """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent."""
+    """Train for `steps` more steps, rounded up to whole iterations, or until the budget is spent.
+
+    An extra round of updates counts as an iteration, so that a chunk with priming in it is no longer.
+    """
     stride, events = run.experience.stride, [each.period() for each in run.setup.interventions]
     periods = [schedule.probe_every, *filter(None, [run.copy_period, *events])]
     lags = run.setup.lags if run.experience.updates == 1 else ()
@@ -78,13 +83,12 @@ def advance(
 
     progress = state.actor.progress
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
-    last = first + divide_up(steps, stride)
 
     def unfinished(actor: Any) -> jax.Array:
         return lanes.any(~actor.progress.finished(budget))
 
-    def segment(carry: tuple[jax.Array, jax.Array, State, Log]) -> tuple[jax.Array, jax.Array, State, Log]:
-        start, row, state, log = carry
+    def segment(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        start, last, row, state, log = carry
         state = intervene(run, lanes, budget, start * stride, state)
         to_events = [divide_up(period - start * stride % period, stride) for period in periods]
         to_events += [
@@ -105,17 +109,25 @@ def advance(
                 episodes = jax.lax.dynamic_update_index_in_dim(episodes, ended, clock - first, 0)
             return clock + 1, state, episodes
 
-        before = state.actor.progress.steps
-        _, state, episodes = jax.lax.while_loop(
-            lambda carry: (carry[0] < end) & unfinished(carry[1].actor),
+        before = state.actor.progress
+        end, state, episodes = jax.lax.while_loop(
+            lambda carry: (carry[0] < end) & unfinished(carry[1].actor) & (rounds_owed(lanes, carry[1]) == 0),
             iteration,
             (start, state, log.episodes),
         )
+        moved = state.actor.progress.steps > before.steps
+        if before.rounds_left is not None:
+            count = jnp.minimum(rounds_owed(lanes, state), last - end)
+            state = jax.lax.cond(
+                count > 0, partial(make_extra_rounds, run, lanes, end, count), lambda same: same, state
+            )
+            # What follows an iteration waits until its extra rounds are over.
+            last, moved = last - count, (moved | (before.rounds_left > 0)) & (rounds_owed(lanes, state) == 0)
         actor, learner = state.actor, state.learner
-        moved = (actor.progress.steps > before) & ~actor.progress.diverged
+        moved &= ~actor.progress.diverged
 
         def crossed(period: int) -> jax.Array:
-            return end * stride // period > start * stride // period
+            return end * stride // period > (end - 1) * stride // period
 
         arrived = moved & (actor.progress.steps == end * stride)
         if lags and state.history:
@@ -126,12 +138,12 @@ def advance(
             due = arrived & crossed(period)
             state = state._replace(copied_target=select(due, run.copied_target(learner), state.copied_target))
         state, records = record(run, lanes, schedule, budget, moved, row, state, log.records)
-        return end, row + crossed(schedule.probe_every), state, Log(episodes, records)
+        return end, last, row + crossed(schedule.probe_every), state, Log(episodes, records)
 
     *_, state, log = jax.lax.while_loop(
-        lambda carry: (carry[0] < last) & unfinished(carry[2].actor),
+        lambda carry: (carry[0] < carry[1]) & unfinished(carry[3].actor),
         segment,
-        (first, jnp.int32(0), state, log),
+        (first, first + divide_up(steps, stride), jnp.int32(0), state, log),
     )
     return state, log
 

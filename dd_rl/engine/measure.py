@@ -40,7 +40,7 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
     sums, (losses, updates) = state.actor.interval.value, learner.loss.value
     names = run.statistic_names(learner, state.actor.observation)
     # Where nothing has happened these are 0 / 0, which is the NaN that we want.
-    values = {"mean_return": sums[0] / sums[-1], "loss": losses / updates}
+    values = {"mean_return": sums[0] / sums[-2], "loss": losses / updates}
     _add(values, {name: sums[2 + index] / sums[1] for index, name in enumerate(names)}, agent.kind())
     if (value := agent.value(online, observations)) is not None:
         values["mean_value"] = value.mean()
@@ -70,6 +70,8 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
         if isinstance(probe, Norms):  # it comes unasked, and so gives way to a user's own
             found = {name: value for name, value in found.items() if name not in values}
         _add(values, found, probe.kind())
+    if not isinstance(run.experience, FixedData):
+        values.setdefault("mean_reward", sums[-1] / sums[1])  # a user's own keeps the name
     return Measurement(
         values,
         policies,

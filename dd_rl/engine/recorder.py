@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from dd_rl.engine.batch import Batch, Report
+from dd_rl.engine.collect import NUMBER_PERIOD
 from dd_rl.engine.program import Program
 from dd_rl.envs import FiniteEnvironment
 from dd_rl.store.block import BlockWriter
@@ -28,8 +29,9 @@ class Recorder:
             if marker.finished[rows].all():
                 continue
             progress, names = batch.to_runs(report.progress), batch.blueprint.statistic_names
+            batch.template.env.refuse_if_faulty(progress.fault)
             if report.log.episodes is not None:
-                moved = progress.episodes > marker.episodes[rows]
+                moved = progress.steps > marker.steps[rows]
                 self._take_episodes(rows[moved], names, np.asarray(report.log.episodes)[batch.slots[moved]])
             finished = progress.finished(program.budget)
             self._take_records(batch, rows, batch.to_runs(report.log.records), finished & ~progress.diverged)
@@ -44,8 +46,13 @@ class Recorder:
         run, sums = ended // (len(log) // len(rows)), log.take(ended, axis=0)
         values = {"episode_return": sums[:, 0], "episode_length": sums[:, 1]}
         values |= {f"episode_{name}": sums[:, 2 + index] / sums[:, 1] for index, name in enumerate(names)}
-        position = self._writer.marker.episodes[rows[run]] + _rank_within(run)
-        self._writer.append("episode", rows[run], position, values)
+        position = self._writer.marker.episodes[rows[run]]
+        if sums.shape[1] > 2 + len(names):  # they are numbered, and some may be ahead of the marker's count
+            position += (sums[:, -1].astype(int) - position) % NUMBER_PERIOD
+        else:
+            position += _rank_within(run)
+        if run.size:
+            self._writer.append("episode", rows[run], position, values)
 
     def _take_records(self, batch: Batch, rows: np.ndarray, records: Any, complete: np.ndarray) -> None:
         marker = self._writer.marker
@@ -70,6 +77,7 @@ class Recorder:
                     "true_value": np.float32(true_values),
                 }
 
+        values = {name: series for name, series in values.items() if name not in self._program.sweep.axes}
         for name in [name for name, series in values.items() if series.ndim > 1]:
             values |= zip(
                 (lagged_name(name, lag) for lag in batch.template.lags), values.pop(name).T, strict=True

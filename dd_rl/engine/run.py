@@ -12,7 +12,7 @@ from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
 from dd_rl.engine.history import History
 from dd_rl.envs import Environment, FiniteEnvironment
-from dd_rl.experience import Experience, FixedData, Transition
+from dd_rl.experience import Experience, Transition
 from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.networks.shapes import Extent
@@ -53,11 +53,16 @@ class Total(NamedTuple):
 
 class Progress(NamedTuple):
     steps: jax.Array
-    episodes: jax.Array
+    episodes: jax.Array  # how many have ended, with none that started before them still going
     diverged: jax.Array
+    rounds_left: jax.Array | None = None  # of extra updates, if an intervention makes any
+    fault: jax.Array | None = None  # the environment's code, if it can break its contract
 
     def finished(self, budget: Budget) -> jax.Array:
-        return self.diverged | (self.steps >= budget.steps) | (self.episodes >= budget.episodes)
+        spent = (self.steps >= budget.steps) | (self.episodes >= budget.episodes)
+        if self.rounds_left is not None:
+            spent &= self.rounds_left == 0
+        return self.diverged | spent
 
 
 class Actor(NamedTuple):
@@ -69,7 +74,10 @@ class Actor(NamedTuple):
     memory: Any
     progress: Progress
     episode: jax.Array  # [env, (return, length, *statistics)]: sums over the episode so far
-    interval: Total  # (returns, steps, *statistics, episodes): sums since the last measurement
+    interval: Total  # (returns, steps, *statistics, episodes, rewards): sums since the last measurement
+    episode_numbers: (
+        jax.Array | None
+    )  # [env], in the order of their starts, if that is not also of their ends
 
 
 class Learner(NamedTuple):
@@ -84,6 +92,14 @@ class Learner(NamedTuple):
     memories: tuple[Any, ...]  # each intervention's
 
 
+class Extra(NamedTuple):
+    """What extra rounds of updates learn from. It is kept so that they can span chunks and checkpoints."""
+
+    rollout: Transition
+    spent: jax.Array  # the share of the budget
+    rounds: jax.Array
+
+
 class State(NamedTuple):
     actor: Actor
     learner: Learner
@@ -91,6 +107,7 @@ class State(NamedTuple):
     held_out: HeldOut
     measured: jax.Array  # how many multiples of `probe_every` have been measured
     history: History | None
+    extra: Extra | None
 
 
 def is_tabulated(setup: Setup) -> bool:
@@ -134,9 +151,18 @@ class Run:
     def measured_view(self, learner: Learner) -> Params:
         return self.measured_model(learner).view(learner.params)
 
+    @property
+    def has_events(self) -> bool:
+        return any(each.period() for each in self.setup.interventions)
+
+    def extra_rounds(self, end: jax.Array) -> jax.Array | None:
+        """After the rollout that ends at step `end`; None if no intervention ever asks for any."""
+        counts = (each.extra_rounds(self.experience, end) for each in self.setup.interventions)
+        asked = [count for count in counts if count is not None]
+        return jnp.stack(asked).sum(dtype=jnp.int32) if asked else None
+
     def optimizer(self, spent: jax.Array) -> optax.GradientTransformation:
-        has_events = any(each.period() for each in self.setup.interventions)
-        return self.setup.optimizer.build(self.agent.step_size(spent), by_layer=has_events)
+        return self.setup.optimizer.build(self.agent.step_size(spent), by_layer=self.has_events)
 
     @property
     def copy_period(self) -> int | None:
@@ -146,7 +172,18 @@ class Run:
     def copied_target(self, learner: Learner) -> Params:
         target = self.agent.target()
         names = target.networks if target and target.every else ()
-        return self.model(learner).view({name: learner.params[name] for name in names})
+        return self.target_view(learner, {name: learner.params[name] for name in names})
+
+    def target_view(self, learner: Learner, params: Params) -> Params:
+        """Where an event may renew some of its layers, a target's table has its parameters beside it."""
+        model = self.model(learner)
+        view = model.view(params)
+        if not self.has_events:
+            return view
+        return {
+            name: {**own, "params": params[name]} if model.is_tabulated(name) else own
+            for name, own in view.items()
+        }
 
     def statistics(
         self, online: Functions, observation: jax.Array, action: jax.Array
@@ -168,7 +205,7 @@ class Run:
         space, envs = self.env.spaces().action, self.experience.num_envs
         return jnp.zeros((envs, space.size)) if isinstance(space, Box) else jnp.zeros(envs, jnp.int32)
 
-    def initial_state(self) -> State:
+    def initial_state(self, logs_episodes: bool = False) -> State:
         envs, stream = self.experience.num_envs, noise.Stream.RESET
         words = noise.draw(self.seed, jnp.arange(envs), {stream: self.env.words})[stream]
         env_state, observation = jax.vmap(self.env.reset)(words)
@@ -178,16 +215,19 @@ class Run:
             observation[0], self._no_actions()[0], jnp.float32(0), observation[0], false, false
         )
         columns = 2 + len(self.statistic_names(learner, observation))
+        memory, fault = self.experience.first_memory(example, self.env, self.seed, self.agent.gamma)
+        if fault is None and self.env.faults():
+            fault = zero
+        extra = None if self.extra_rounds(zero) is None else self._no_extra(learner, example)
         actor = Actor(
             env_state,
             observation,
             jnp.full(envs, -1, jnp.int32) if self.experience.looks_ahead else None,
-            self.experience.gather(self.env, self.seed, self.agent.gamma)
-            if isinstance(self.experience, FixedData)
-            else self.experience.empty_memory(example),
-            Progress(zero, zero, false),
+            memory,
+            Progress(zero, zero, false, None if extra is None else zero, fault),
             jnp.zeros((envs, columns)),
-            Total.zeros(columns + 1),
+            Total.zeros(columns + 2),
+            jnp.arange(envs) if logs_episodes and envs > 1 else None,
         )
         return State(
             actor,
@@ -198,7 +238,17 @@ class Run:
             ),
             zero,
             History.empty(self.setup, self.measured_view(learner)) if self.setup.lags else None,
+            extra,
         )
+
+    def _no_extra(self, learner: Learner, example: Transition) -> Extra:
+        leading, model = (self.experience.rollout_steps, self.experience.num_envs), self.model(learner)
+        rollout = jax.tree.map(lambda field: jnp.zeros_like(field, shape=leading + field.shape), example)
+        shapes = jax.eval_shape(
+            lambda: self.agent.extras(model.functions(model.view(learner.params)), rollout)
+        )
+        extras = jax.tree.map(jnp.zeros_like, shapes)
+        return Extra(rollout._replace(extras=extras), jnp.float32(0), jnp.int32(0))
 
     def _initial_learner(self) -> Learner:
         params, target = self.bare_model.initial_params(self.seed), self.agent.target()

@@ -1,6 +1,7 @@
 """A block's states: the first ones, and to and from its checkpoints."""
 
 import time
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from dd_rl.errors import InputError
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.store import checkpoint
 from dd_rl.store.block import BlockWriter
+from dd_rl.store.manifest import FORMAT_VERSION
+from dd_rl.store.migrations.states import upgraded
 
 
 def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[State]:
@@ -52,14 +55,31 @@ def save(program: Program, states: list[State], path: Path) -> None:
 
 
 def _restore(program: Program, path: Path) -> list[State]:
-    states = []
+    states, first_states = [], cache(partial(program.compile, None))
     for index, batch in enumerate(program.batches):
         saved = checkpoint.read(path, index)
-        rest = saved.rest(_with_networks(batch.blueprint.state_shapes))
-        if rest is None:
+        arrays = saved.arrays()
+        if saved.format_version < FORMAT_VERSION:
+            first = batch.to_runs(_with_networks(first_states()[index]))
+            arrays = upgraded(arrays, checkpoint.by_path(first), saved.networks["params"])
+        shapes = _with_networks(batch.blueprint.state_shapes)
+        leaves = [_fitted(name, arrays.get(name), like) for name, like in checkpoint.by_path(shapes).items()]
+        if len(leaves) != len(arrays) or any(leaf is None for leaf in leaves):
             raise InputError(
                 f"the checkpoint {path} does not fit this version's training state; "
                 "resume with the dd-rl that wrote it, or use --fresh"
             )
-        states.append(_with_networks(rest, **saved.networks))
+        states.append(
+            _with_networks(jax.tree.unflatten(jax.tree.structure(shapes), leaves), **saved.networks)
+        )
     return states
+
+
+def _fitted(name: str, array: np.ndarray | None, like: Any) -> np.ndarray | None:
+    """The stored array, if it is `like` today's for each run."""
+    if array is None:
+        return None
+    # A replay buffer has no more rows than the budget can fill, so it lengthens when the budget is raised.
+    if name == ".actor.memory" and array.shape[1] < len(like):
+        array = np.pad(array, ((0, 0), (0, len(like) - array.shape[1]), (0, 0)))
+    return array if (array.shape[1:], array.dtype) == (like.shape, like.dtype) else None

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from dd_rl.deferred import jax, jnp
+from dd_rl.errors import InputError
 from dd_rl.settings import Named
 from dd_rl.spaces import Spaces
 
@@ -18,6 +19,7 @@ class Outcome(NamedTuple):
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
+    fault: Any = None  # 0, or a key of `Environment.faults`
 
 
 class Environment(Named):
@@ -30,7 +32,7 @@ class Environment(Named):
 
     @abstractmethod
     def time_limit(self) -> int:
-        """The most steps that an episode can have."""
+        """The most steps that an episode can have, or `MAX_STEPS` if there is no known limit."""
 
     def for_seed(self, seed: jax.Array | int) -> Self:
         """The environment as the runs with this seed meet it."""
@@ -52,6 +54,21 @@ class Environment(Named):
             lambda new, old: jnp.where(ended, new, old), self.reset(words), outcome[:2]
         )
         return outcome, state, observation
+
+    def check(self, needs_ends: bool) -> None:
+        """Raise an `InputError` if it would not train rightly. It is called once, before training.
+
+        Args:
+            needs_ends: Whether the budget counts episodes, which must therefore end.
+        """
+
+    def faults(self) -> dict[int, str]:
+        """What each of the codes in `Outcome.fault` means, if playing it can show a fault."""
+        return {}
+
+    def refuse_if_faulty(self, codes: np.ndarray | None) -> None:
+        if codes is not None and codes.any():
+            raise InputError(f"{self.kind()} {self.faults()[codes.max()]}")
 
     def statistics(self, observation: jax.Array, action: jax.Array) -> dict[str, jax.Array]:
         """Numbers about each step to average over each episode and between measurements, as entropy is."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import logging
 from functools import cache
 from typing import Annotated, Any
 
@@ -41,9 +42,12 @@ def _load(name: str) -> tuple[Any, Any]:
     use_all_cores()
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints about the GPU back ends that it lacks
+            import mujoco
             from mujoco_playground import dm_control_suite
     except ModuleNotFoundError:
         raise mistake("name", f"{name} needs MuJoCo; install dd-rl with its `mujoco` extra") from None
+    if mujoco.get_mju_user_warning() is None:  # it would write MUJOCO_LOG.TXT into the working folder
+        mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
     task = dm_control_suite.load(name, config_overrides={"impl": "jax"})
     return task, jax.eval_shape(task.reset, jax.random.PRNGKey(0))
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from dd_rl import noise
 from dd_rl.deferred import jax, jnp
-from dd_rl.distributions import random_action
-from dd_rl.envs import Environment, Outcome, Solvable
+from dd_rl.envs import Environment, Solvable
+from dd_rl.envs.random_play import random_step, random_step_words
 from dd_rl.errors import InputError
 from dd_rl.experience.base import Experience, Transition
 from dd_rl.experience.replay import Replay
@@ -53,32 +53,29 @@ class FixedData(Experience):
     def words(self) -> int:
         return 0 if self.data.full_batch else self.batch_size
 
-    def gather(self, env: Environment, seed: jax.Array, gamma: float) -> Transition:
+    def first_memory(self, example: Transition, env: Environment, seed: jax.Array, gamma: float) -> Any:
         """Each row has its own random words, so a larger data set begins with a smaller one."""
-        stream, spaces = noise.Stream.DATA, env.spaces()
-        draws = {stream: 2 * env.words + spaces.action_draws}
-        words = noise.draw(seed, jnp.arange(self.data.transitions), draws)[stream]
-        start_words, step_words, action_words = jnp.split(words, [env.words, 2 * env.words], axis=1)
-        actions = random_action(spaces, noise.uniform(action_words))
+        stream, draws = noise.Stream.DATA, env.words + random_step_words(env)
+        words = noise.draw(seed, jnp.arange(self.data.transitions), {stream: draws})[stream]
+        start_words, step_words = jnp.split(words, [env.words], axis=1)
 
-        def step(now: Any, row: tuple[jax.Array, jax.Array]) -> tuple[Any, tuple[Any, Outcome]]:
-            outcome, *onward = env.step(now[0], *row)
-            return tuple(onward), (now, outcome)
+        def step(now: Any, words: jax.Array) -> tuple[Any, Any]:
+            action, outcome, *onward = random_step(env, *now, words)
+            return tuple(onward), (now, action, outcome)
 
         solvable: Any = env  # `Data.instead_of` has checked
         if self.data.sampling == "uniform":
-            states, observations = jax.vmap(solvable.any_state)(start_words)
-            outcome = jax.vmap(env.move)(states, actions, step_words)
+            rows = jax.vmap(step)(jax.vmap(solvable.any_state)(start_words), step_words)[1]
         else:
-            (states, observations), outcome = jax.lax.scan(
-                step, tuple(env.reset(start_words[0])), (actions, step_words)
-            )[1]
+            rows = jax.lax.scan(step, tuple(env.reset(start_words[0])), step_words)[1]
+        (states, observations), actions, outcome = rows
         reward = outcome.reward
         if self.data.targets == "exact":
-            reward = solvable.exact_targets(states, actions, step_words, gamma)
-        return Transition(
+            reward = solvable.exact_targets(states, actions, step_words[:, : env.words], gamma)
+        data = Transition(
             observations, actions, reward, outcome.observation, outcome.terminated, outcome.truncated
         )
+        return data, None if outcome.fault is None else outcome.fault.max()
 
     def marked(self, rows: Transition) -> Transition:
         """An exact target is the reward of a last step, so no agent needs to know of it.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from dd_rl.agents import Agent, Networks
@@ -27,11 +28,27 @@ class Moment:
     key: jax.Array
 
 
-class Change(NamedTuple):
-    """What an event does. The target and the previous version of each changed network become the new one."""
+ByLayer = Mapping[str, Mapping[str, Any]]  # a flag for each network and layer, which may be traced
 
-    params: Mapping[str, Any]  # of the networks that change
-    cleared: Mapping[str, Mapping[str, Any]] = {}  # by network and layer: whether its optimiser starts afresh
+
+class Change(NamedTuple):
+    """What an event does. Whatever it does not name stays as it is.
+
+    Args:
+        params: The new parameters, by network, layer and array. It may hold only some networks or layers.
+        cleared: By network and layer, whether its optimiser starts afresh.
+        renew_targets: Whether to copy the layers in `params` to their targets; or that, by network and layer.
+            A network with a renewed layer also becomes its own previous version, which is CHAIN's anchor.
+    """
+
+    params: Mapping[str, Any]
+    cleared: ByLayer = MappingProxyType({})
+    renew_targets: bool | ByLayer = False
+
+    def renewed_layers(self) -> ByLayer:
+        if isinstance(self.renew_targets, Mapping):
+            return self.renew_targets
+        return {name: dict.fromkeys(layers, self.renew_targets) for name, layers in self.params.items()}
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,9 @@ class Reset(Intervention):
             in_a_layer = isinstance(run.heads[name], Head) or name in with_role
             return jnp.less_equal(run.place(layer) if in_a_layer else math.inf, layers)
 
+        perturb = 1 - self.shrink if self.perturb is None else self.perturb
+
         def renewed(chosen: jax.Array, old: Any, fresh: Any) -> Any:
-            perturb = 1 - self.shrink if self.perturb is None else self.perturb
             return jax.tree.map(lambda a, b: jnp.where(chosen, self.shrink * a + perturb * b, a), old, fresh)
 
         chosen = {
@@ -86,7 +87,8 @@ class Reset(Intervention):
             for name in networks_of(run.agent, run.heads, self.networks)
         }
         params = map_layers(renewed, chosen, run.params, run.fresh_params)
-        return Change(params, {} if self.keep_optimizer else chosen)
+        redrawn = map_layers(lambda each: each & ((self.shrink != 1) | (perturb != 0)), chosen)
+        return Change(params, {} if self.keep_optimizer else chosen, renew_targets=redrawn)
 
 
 class Handover(Intervention):
@@ -101,4 +103,4 @@ class Handover(Intervention):
         return self.at
 
     def act(self, run: Moment) -> Change:
-        return Change(run.fresh_params, map_layers(lambda _: True, run.params))
+        return Change(run.fresh_params, map_layers(lambda _: True, run.params), renew_targets=True)

@@ -48,7 +48,7 @@ class Model:
     def view(self, params: Params) -> Params:
         """`params` may hold only some of the networks."""
         return {
-            name: {"values": self._rows(name, own, None)} if self._is_tabulated(name) else own
+            name: {"values": self._rows(name, own, None)} if self.is_tabulated(name) else own
             for name, own in params.items()
         }
 
@@ -70,7 +70,7 @@ class Model:
         ]
         return Activity(layers, seen["features"]["last"][0].reshape(len(rows), -1))
 
-    def _is_tabulated(self, name: str) -> bool:
+    def is_tabulated(self, name: str) -> bool:
         head = self.heads[name]
         return self.tabulated and isinstance(head, Head) and not head.takes_action
 
@@ -85,7 +85,7 @@ class Model:
                 else self._masked(view["values"], lambda allowed: allowed[:, None])
             )
             return table if observations is None else _look_up(table, observations)
-        if self._is_tabulated(name):
+        if self.is_tabulated(name):
             by_product = len(view["values"]) <= MAX_ONE_HOT and isinstance(observations, jax.Array)
             outputs = (_look_up_outputs if by_product else _look_up)(view["values"], observations)
         else:

@@ -1,5 +1,6 @@
 """The states on which networks are measured. They depend on the environment and the seed alone."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +9,15 @@ import jax.numpy as jnp
 from dd_rl import noise
 from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
-from dd_rl.distributions import random_action
 from dd_rl.envs import Environment, FiniteEnvironment
+from dd_rl.envs.random_play import random_step, random_step_words
 from dd_rl.experience import Transition
 from dd_rl.settings import divide_up
 
 HELD_OUT_STATES = 128
-_SPACING = 8  # steps between the states that are kept, so that they span several episodes
+_STRETCH = 8  # steps, of which one is a candidate
+_LEAST_EPISODES = 4
+_USUAL_STEPS, _MOST_STEPS = 1 << 13, 1 << 17  # where a walk stops without them; the latter for long episodes
 
 
 class HeldOut(NamedTuple):
@@ -22,23 +25,49 @@ class HeldOut(NamedTuple):
     observations: jax.Array
 
 
+class _Walk(NamedTuple):
+    now: HeldOut
+    sample: HeldOut
+    stretches: jax.Array
+    episodes: jax.Array
+    over: jax.Array
+
+
 def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
-    """Every live state of a finite environment. Elsewhere, states met by a uniform random policy."""
+    """Every live state of a finite environment. Elsewhere, an even sample of a random policy's states.
+
+    The policy plays whole episodes, since a walk of fixed length would favour their beginnings. Reservoir
+    sampling then needs no memory for more states than are kept.
+    """
     if isinstance(env, FiniteEnvironment):
         return HeldOut(None, jnp.asarray(env.mdp().live_states))
-    stream, spaces = noise.Stream.HELD_OUT, env.spaces()
-    clocks = jnp.arange(1 + HELD_OUT_STATES * _SPACING)
-    words = noise.draw(seed, clocks, {stream: env.words + spaces.action_draws})[stream]
+    stream, draws, limit = noise.Stream.HELD_OUT, random_step_words(env), env.time_limit()
+    most_steps = max(_USUAL_STEPS, limit) if limit <= _MOST_STEPS else _USUAL_STEPS
 
-    def step(now: HeldOut, words: jax.Array) -> tuple[HeldOut, None]:
-        action = random_action(spaces, noise.uniform(words[env.words :]))
-        return HeldOut(*env.step(now.states, action, words[: env.words])[1:]), None
+    def kept(now: HeldOut) -> HeldOut:
+        return now if with_states else now._replace(states=None)
 
-    def walk(now: HeldOut, words: jax.Array) -> tuple[HeldOut, HeldOut]:
-        return jax.lax.scan(step, now, words)[0], now if with_states else now._replace(states=None)
+    def step(carry: tuple[HeldOut, HeldOut], inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
+        (now, candidate), (words, chosen) = carry, inputs
+        _, outcome, *onward = random_step(env, now.states, now.observations, words)
+        candidate = jax.tree.map(partial(jnp.where, chosen), kept(now), candidate)
+        return (HeldOut(*onward), candidate), outcome.terminated | outcome.truncated
 
-    first = HeldOut(*env.reset(words[0, : env.words]))
-    return jax.lax.scan(walk, first, words[1:].reshape(HELD_OUT_STATES, _SPACING, -1))[1]
+    def stretch(walk: _Walk) -> _Walk:
+        words = noise.draw(seed, walk.stretches[None] + 1, {stream: 2 + _STRETCH * draws})[stream][0]
+        inputs = words[2:].reshape(_STRETCH, draws), jnp.arange(_STRETCH) == noise.below(words[0], _STRETCH)
+        (now, candidate), ends = jax.lax.scan(step, (walk.now, kept(walk.now)), inputs)
+        count, episodes = walk.stretches + 1, walk.episodes + ends.sum()
+        # A slot past the end stands for a candidate that is passed over.
+        slot = jnp.where(count <= HELD_OUT_STATES, walk.stretches, noise.below(words[1], count))
+        sample = jax.tree.map(lambda rows, row: rows.at[slot].set(row, mode="drop"), walk.sample, candidate)
+        enough = (count >= HELD_OUT_STATES) & (episodes >= _LEAST_EPISODES) & ends.any()
+        return _Walk(now, sample, count, episodes, enough | (count * _STRETCH >= most_steps))
+
+    first = HeldOut(*env.reset(noise.draw(seed, jnp.arange(1), {stream: env.words})[stream][0]))
+    empty = jax.tree.map(lambda leaf: jnp.zeros((HELD_OUT_STATES, *leaf.shape), leaf.dtype), kept(first))
+    start = _Walk(first, empty, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
+    return jax.lax.while_loop(lambda walk: ~walk.over, stretch, start).sample
 
 
 def held_out_step(
@@ -56,7 +85,7 @@ def held_out_step(
     words = noise.draw(seed, jnp.arange(len(held.observations)), {stream: sum(counts)})[stream]
     env_words, action_words, loss_words = jnp.split(words, [counts[0], counts[0] + counts[1]], axis=1)
     action = agent.policy(online, held.observations, step).sample(noise.uniform(action_words))
-    _, later, reward, *ended = jax.vmap(env.move)(held.states, action, env_words)
+    _, later, reward, *ended = jax.vmap(env.move)(held.states, action, env_words)[:5]
     rollout = Transition(held.observations, action, reward, later, *ended)
     rollout = jax.tree.map(lambda field: field[None], rollout)
     draws = noise.uniform(loss_words)[None] if loss_words.size else None

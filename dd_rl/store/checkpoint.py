@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,11 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from numcodecs import Zstd
 
 from dd_rl.errors import InputError
-
-# A replay buffer has no more rows than the budget can fill, so it lengthens when the budget is raised.
-_BUFFER = ".actor.memory"
+from dd_rl.store.manifest import FORMAT_VERSION
 
 
-def _describe(path: Any, dtype: Any, shape: Iterable[int]) -> str:
-    return f"{jax.tree_util.keystr(path)} {dtype} {list(shape)}"
+def by_path(tree: Any) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 class Saved(NamedTuple):
@@ -27,11 +26,12 @@ class Saved(NamedTuple):
     networks: Any
     state: np.ndarray
     layout: list[str]
+    format_version: int = FORMAT_VERSION
 
     @staticmethod
     def of(networks: Any, rest: Any, rows: np.ndarray) -> "Saved":
         """These rows of each array."""
-        leaves = jax.tree.leaves_with_path(rest)
+        leaves = by_path(rest).items()
         flat = [np.ascontiguousarray(leaf).reshape(len(leaf), -1).view(np.uint8) for _, leaf in leaves]
         state = np.empty((len(rows), sum(each.shape[1] for each in flat)), np.uint8)
         for target, source in zip(_columns(state, [each.shape[1] for each in flat]), flat, strict=True):
@@ -39,31 +39,22 @@ class Saved(NamedTuple):
         return Saved(
             jax.tree.map(lambda leaf: np.asarray(leaf)[rows], networks),
             state,
-            [_describe(path, leaf.dtype, leaf.shape[1:]) for path, leaf in leaves],
+            [f"{path} {leaf.dtype} {list(leaf.shape[1:])}" for path, leaf in leaves],
         )
 
     def of_rows(self, rows: np.ndarray) -> "Saved":
-        return Saved(*jax.tree.map(lambda leaf: leaf[rows], self[:2]), self.layout)  # type: ignore[call-arg]
+        networks, state = jax.tree.map(lambda leaf: leaf[rows], (self.networks, self.state))
+        return self._replace(networks=networks, state=state)
 
-    def rest(self, shapes: Any) -> Any | None:
-        """The state as a tree like `shapes`, which describes one run's; None if it is another kind."""
-        leaves, structure = jax.tree.flatten_with_path(shapes)
-        if len(leaves) != len(self.layout):
-            return None
-        stored = []
-        for (path, leaf), line in zip(leaves, self.layout, strict=True):
-            shape = list(leaf.shape)
-            if line.startswith(f"{_BUFFER} ") and shape:
-                shape[0] = min(shape[0], json.loads(line[line.index("[") :])[0])
-            if line != _describe(path, leaf.dtype, shape):
-                return None
-            stored.append(math.prod(shape) * leaf.dtype.itemsize)
-        arrays = []
-        for part, (_, leaf) in zip(_columns(self.state, stored), leaves, strict=True):
-            array = np.zeros((len(part), *leaf.shape), leaf.dtype)
-            array.reshape(len(part), -1).view(np.uint8)[:, : part.shape[1]] = part
-            arrays.append(array)
-        return jax.tree.unflatten(structure, arrays)
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The state's arrays by their paths."""
+        lines = [re.fullmatch(r"(.*) (\w+) (\[[\d, ]*\])", line) for line in self.layout]
+        kinds = {line[1]: (np.dtype(line[2]), json.loads(line[3])) for line in lines if line}
+        widths = [dtype.itemsize * math.prod(shape) for dtype, shape in kinds.values()]
+        return {
+            path: part.copy().view(dtype).reshape(len(part), *shape)
+            for (path, (dtype, shape)), part in zip(kinds.items(), _columns(self.state, widths), strict=True)
+        }
 
 
 def _columns(state: np.ndarray, widths: list[int]) -> list[np.ndarray]:
@@ -74,7 +65,9 @@ def write(path: Path, groups: Iterable[Saved]) -> None:
     path.mkdir(parents=True)
     for index, group in enumerate(groups):
         networks = flatten_dict(group.networks)
-        contents = json.dumps({"networks": list(networks), "layout": group.layout})
+        contents = json.dumps(
+            {"networks": list(networks), "layout": group.layout, "format_version": group.format_version}
+        )
         np.savez(
             path / f"{index}.npz",
             *networks.values(),
@@ -89,7 +82,7 @@ def read(path: Path, group: int, with_state: bool = True) -> Saved:
         if (path / "networks").is_dir():
             from dd_rl.store import orbax_checkpoint
 
-            return Saved(*orbax_checkpoint.read(path, group))
+            return Saved(*orbax_checkpoint.read(path, group), format_version=1)
         with np.load(path / f"{group}.npz", allow_pickle=False) as stored:
             contents = json.loads(stored["contents"].tobytes())
             networks = {
@@ -97,7 +90,8 @@ def read(path: Path, group: int, with_state: bool = True) -> Saved:
             }
             state = np.frombuffer(Zstd().decode(stored["state"]) if with_state else b"", np.uint8)
         runs = len(next(iter(networks.values())))
-        return Saved(unflatten_dict(networks), state.reshape(runs, state.size // runs), contents["layout"])
+        state = state.reshape(runs, state.size // runs)
+        return Saved(unflatten_dict(networks), state, contents["layout"], contents.get("format_version", 2))
     except MemoryError:
         raise
     except Exception as error:  # the zip, Zstandard and Orbax readers raise many kinds

@@ -5,7 +5,7 @@ import pytest
 
 import dd_rl
 from dd_rl.envs.dm_control import TASKS
-from dd_rl.envs.gymnax_adapter import gymnax_ids
+from dd_rl.envs.gymnax_like import gymnax_ids
 from dd_rl.probes.held_out import held_out
 
 
@@ -19,8 +19,9 @@ def test_each_gymnax_environment_trains(train, name):
 
 @pytest.mark.parametrize("name", [name for name in gymnax_ids() if name.endswith("MinAtar")])
 def test_minatar_loses_nothing_as_bits(monkeypatch, name):
-    monkeypatch.setattr(dd_rl.Gymnax, "_observed", lambda _, observation: observation)
-    pixels = held_out(dd_rl.Gymnax(name=name), jnp.uint32(0), with_states=False).observations
+    env = dd_rl.Gymnax(name=name)
+    monkeypatch.setattr(env._player.observations, "_dtype", jnp.float32)
+    pixels = held_out(env, jnp.uint32(0), with_states=False).observations
     assert np.unique(pixels).tolist() == [0, 1]
 
 

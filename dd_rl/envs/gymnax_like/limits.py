@@ -1,0 +1,124 @@
+"""Finding an environment's time limit, and making copies of it with and without one."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dd_rl.deferred import jax, jnp
+from dd_rl.envs.gymnax_like.registry import gymnax
+from dd_rl.settings import MAX_STEPS
+
+LIMIT = "max_steps_in_episode"
+_NAMES = (LIMIT, "max_episode_steps", "max_timesteps", "max_steps", "episode_length", "time_limit")
+_CLOCKS = ("time", "timestep")
+_LIFTED = 1 << 30
+
+
+class Limit(NamedTuple):
+    steps: int | None  # what the environment declares, under any usual name
+    applies: bool  # whether gymnax's own rule ends its episodes there
+    unset: bool  # whether its parameters merely inherit gymnax's limit of 1
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Its own only: a wrapper forwards `getattr`."""
+    return dict(getattr(thing, "__dict__", {}))
+
+
+def _is_environment(value: Any) -> bool:
+    return not isinstance(value, type) and bool(_attributes(value)) and callable(getattr(value, "step", None))
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """The environment, and those that it wraps."""
+    yield env
+    for value in _attributes(env).values():
+        if _is_environment(value):
+            yield from _layers(value)
+
+
+def _as_steps(value: Any) -> int | None:
+    """None, infinity, -1 and the greatest integer are all used for no limit."""
+    number = np.asarray(value) if isinstance(value, int | float | np.number | jax.Array) else np.array([])
+    return int(np.ceil(number)) if number.shape == () and 0 < number < MAX_STEPS else None
+
+
+def _has_gymnaxs_truncation(env: Any) -> bool:
+    return (
+        getattr(type(env), "is_truncated", None) is gymnax().environments.environment.Environment.is_truncated
+    )
+
+
+def find_limit(env: Any, params: Any, given: bool) -> Limit:
+    """`given` says whether the sweep has set the parameter."""
+    base = gymnax().environments.environment.EnvParams
+    inherited = isinstance(params, base) and (
+        params.__dataclass_fields__[LIMIT] is base.__dataclass_fields__[LIMIT]
+    )
+    usual = _as_steps(getattr(params, LIMIT, None))
+    unset = inherited and usual == 1 and not given
+    if hasattr(params, LIMIT) and not unset:
+        owners = [layer for layer in _layers(env) if hasattr(type(layer), "is_truncated")]
+        return Limit(usual, usual is not None and all(map(_has_gymnaxs_truncation, owners)), False)
+    values = [getattr(params, name, None) for name in _NAMES[1:]]
+    values += [_own_value(layer, name) for layer in _layers(env) for name in _NAMES]
+    return Limit(next(filter(None, map(_as_steps, values)), None), False, unset)
+
+
+def _own_value(layer: Any, name: str) -> Any:
+    return _attributes(layer).get(name, getattr(type(layer), name, None))
+
+
+def _never(state: Any, params: Any) -> bool:
+    return False
+
+
+def _by_the_clock(state: Any, params: Any) -> Any:
+    return state.time >= params.max_steps_in_episode if hasattr(state, "time") else False
+
+
+def copy_to_play(env: Any, limit: Limit, endless: bool = False, lifted: bool = False) -> Any:
+    """A copy of `env` and of what it wraps, for which no stale trace is cached.
+
+    Args:
+        env: The environment, which is left as it is.
+        limit: Its limit. gymnax's rule for truncation is dropped where it could not work.
+        endless: Whether to drop every rule for truncation.
+        lifted: Whether to raise each attribute that holds the limit.
+    """
+    copy = object.__new__(type(env))  # `copy.copy` recurses for ever in a wrapper's `__getattr__`
+    own = vars(copy)
+    for name, value in _attributes(env).items():
+        own[name] = copy_to_play(value, limit, endless, lifted) if _is_environment(value) else value
+    if lifted and limit.steps is not None:
+        own |= {name: _LIFTED for name in _NAMES if _as_steps(_own_value(env, name)) == limit.steps}
+    if endless and hasattr(type(env), "is_truncated"):
+        own["is_truncated"] = _never
+    elif _has_gymnaxs_truncation(env):
+        own["is_truncated"] = _by_the_clock if limit.applies else _never
+    return copy
+
+
+def lifted_fields(params: Any, limit: Limit) -> dict[str, int]:
+    """The changes to `params` that put the limit out of reach."""
+    if not dataclasses.is_dataclass(params):
+        return {}
+    names = [field.name for field in dataclasses.fields(params) if field.name in _NAMES]
+    holding = [name for name in names if limit.steps and _as_steps(getattr(params, name)) == limit.steps]
+    return dict.fromkeys([*holding, *[LIMIT] * limit.unset], _LIFTED)
+
+
+def _is_clock(path: Any, leaf: Any) -> bool:
+    name = getattr(path[-1], "name", getattr(path[-1], "key", None)) if path else None
+    return name in _CLOCKS and jnp.shape(leaf) == ()
+
+
+def clock_of(state: Any) -> Any:
+    """The count of the episode's steps that a state keeps, at any depth; or None."""
+    return next((leaf for path, leaf in jax.tree.leaves_with_path(state) if _is_clock(path, leaf)), None)
+
+
+def rewound(state: Any) -> Any:
+    return jax.tree.map_with_path(lambda path, leaf: 0 * leaf if _is_clock(path, leaf) else leaf, state)

@@ -1,0 +1,1 @@
+"""Bringing what earlier format versions stored up to today's."""
