@@ -89,6 +89,7 @@ def _file_digest(file: Any) -> str:
 
 def source_digests(cls: type) -> dict[str, str]:
     """A digest for each of the user's classes among `cls` and its bases."""
+    cls = cls if isinstance(cls, type) else type(cls)
     own = [base for base in cls.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES]
     return {f"{base.__module__}:{base.__qualname__}": _digest(base) for base in own}
 

@@ -80,7 +80,7 @@ def collect(
             episodes=progress.episodes + ended.sum(),
             diverged=progress.diverged | (due & ~finite),
         )
-        if outcome.fault is not None:
+        if progress.fault is not None:
             progress = progress._replace(fault=jnp.maximum(progress.fault, live * outcome.fault.max()))
         numbers = actor.episode_numbers
         if numbers is not None:

@@ -30,7 +30,7 @@ def play_at_random(env: Environment) -> Episodes:
         return random.integers(2**32, size=(_COPIES, *shape), dtype=np.uint32)
 
     def step(now: Any, words: jax.Array) -> tuple[Any, Any]:
-        _, outcome, state, observation = random_step(env, *now, words)
+        _, outcome, state, observation = random_step(env, now[0], now[1], words)
         finite = jnp.isfinite(now[1]).all() & (outcome.terminated | jnp.isfinite(outcome.observation).all())
         return (state, observation), outcome._replace(state=None, observation=finite)
 
@@ -38,13 +38,14 @@ def play_at_random(env: Environment) -> Episodes:
         return jax.lax.scan(step, jax.lax.cond(first, lambda: env.reset(starts), lambda: now), words)
 
     starts = words(env.words)
+    unoptimised: Any = {"xla_backend_optimization_level": 0}
     now = jax.tree.map(
         lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(jax.vmap(env.reset), starts)
     )
     compiled = (
         jax.jit(jax.vmap(play, (0, 0, 0, None)))
         .lower(now, words(_STEPS_AT_ONCE, random_step_words(env)), starts, True)
-        .compile({"xla_backend_optimization_level": 0})
+        .compile(unoptimised)
     )
     parts: list[Any] = []
     deadline = time.monotonic() + _SECONDS

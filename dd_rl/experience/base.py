@@ -62,9 +62,12 @@ class Experience(ABC):
         """Random words that `choices` needs in one iteration."""
         return 0
 
+    def empty_memory(self, example: Transition) -> Any:
+        return jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32) if self.buffer_size else ()
+
     def first_memory(self, example: Transition, env: Environment, seed: jax.Array, gamma: float) -> Any:
         """The memory before the first step, and the code of any fault that was met in filling it."""
-        return jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32) if self.buffer_size else (), None
+        return self.empty_memory(example), None
 
     def remember(self, memory: Any, transition: Transition, step: jax.Array, live: jax.Array) -> Any:
         """Keep one step's transitions `[num_envs]`, unless the run is not `live`."""

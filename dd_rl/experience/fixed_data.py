@@ -60,7 +60,7 @@ class FixedData(Experience):
         start_words, step_words = jnp.split(words, [env.words], axis=1)
 
         def step(now: Any, words: jax.Array) -> tuple[Any, Any]:
-            action, outcome, *onward = random_step(env, *now, words)
+            action, outcome, *onward = random_step(env, now[0], now[1], words)
             return tuple(onward), (now, action, outcome)
 
         solvable: Any = env  # `Data.instead_of` has checked

@@ -17,7 +17,8 @@ from dd_rl.settings import divide_up
 HELD_OUT_STATES = 128
 _STRETCH = 8  # steps, of which one is a candidate
 _LEAST_EPISODES = 4
-_USUAL_STEPS, _MOST_STEPS = 1 << 13, 1 << 17  # where a walk stops without them; the latter for long episodes
+_ENOUGH_STEPS = 1 << 13  # after which the next end will do, however few episodes there have been
+_LONGEST_LIMIT = 1 << 17  # a longer one may stand for none
 
 
 class HeldOut(NamedTuple):
@@ -42,7 +43,7 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
     if isinstance(env, FiniteEnvironment):
         return HeldOut(None, jnp.asarray(env.mdp().live_states))
     stream, draws, limit = noise.Stream.HELD_OUT, random_step_words(env), env.time_limit()
-    most_steps = max(_USUAL_STEPS, limit) if limit <= _MOST_STEPS else _USUAL_STEPS
+    most_steps = _ENOUGH_STEPS + (limit if limit <= _LONGEST_LIMIT else _ENOUGH_STEPS)
 
     def kept(now: HeldOut) -> HeldOut:
         return now if with_states else now._replace(states=None)
@@ -61,8 +62,9 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
         # A slot past the end stands for a candidate that is passed over.
         slot = jnp.where(count <= HELD_OUT_STATES, walk.stretches, noise.below(words[1], count))
         sample = jax.tree.map(lambda rows, row: rows.at[slot].set(row, mode="drop"), walk.sample, candidate)
-        enough = (count >= HELD_OUT_STATES) & (episodes >= _LEAST_EPISODES) & ends.any()
-        return _Walk(now, sample, count, episodes, enough | (count * _STRETCH >= most_steps))
+        steps = count * _STRETCH
+        enough = (count >= HELD_OUT_STATES) & ((episodes >= _LEAST_EPISODES) | (steps >= _ENOUGH_STEPS))
+        return _Walk(now, sample, count, episodes, (enough & ends.any()) | (steps >= most_steps))
 
     first = HeldOut(*env.reset(noise.draw(seed, jnp.arange(1), {stream: env.words})[stream][0]))
     empty = jax.tree.map(lambda leaf: jnp.zeros((HELD_OUT_STATES, *leaf.shape), leaf.dtype), kept(first))

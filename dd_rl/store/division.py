@@ -45,11 +45,12 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
 def _copy_series(folder: Path, marker: Marker, rows: np.ndarray, writer: BlockWriter) -> None:
     for name, dimension in marker.notes.series.items():
         counts = marker.committed(dimension)[rows]
-        columns = np.arange(counts.max())
+        columns = np.arange(max(counts.max(), marker.notes.lengths.get(name, 0)))
         height = max(1, _VALUES_AT_ONCE // max(1, len(columns)))
         for start in range(0, len(rows), height):
-            row, column = np.nonzero(columns < counts[start : start + height, None])
+            values = series.read(folder, marker.notes, name, rows[start : start + height], columns)
+            # Past the count are episodes that have ended while an earlier one goes on.
+            row, column = np.nonzero((columns < counts[start : start + height, None]) | ~np.isnan(values))
             if row.size:
-                values = series.read(folder, marker.notes, name, rows[start : start + height], columns)
                 writer.append(dimension, start + row, column, {name: values[row, column]})
                 writer.write_pending()

@@ -71,6 +71,9 @@ def write(
             pieces[array.chunks] = _by_chunk(rows, columns, *array.chunks)
         written = notes.chunks.get(name, {})
         for (band, place), piece, inside in pieces[array.chunks]:
+            # A counted chunk must exist, and a series may begin late or skip ahead.
+            for skipped in range(written.get(band, 0), place) if name in notes.chunks else ():
+                array.blocks[band, skipped] = np.nan
             with _reading(folder, name):
                 _require_chunks(folder, notes, name, band, [place])
                 content = np.array(array.blocks[band, place])

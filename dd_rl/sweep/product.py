@@ -226,7 +226,7 @@ def _setup(
     if not agent.can_act(spaces):
         able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
-    most_steps = sweep.last_step or (sweep.episodes or 0) * env.time_limit()
+    most_steps = sweep.last_step or min((sweep.episodes or 0) * env.time_limit(), MAX_STEPS)
     network = parts["network"].fitted(spaces.observation)
     setup = Setup(
         agent,
@@ -246,7 +246,9 @@ def _setup(
         raise InputError(
             f"agent: a rollout, and the updates after it, may each have at most {MAX_ROWS:,} rows"
         )
-    if sweep.episodes and most_steps + experience.num_envs * env.time_limit() > MAX_STEPS:
+    # Where there is no limit at all, `Environment.check` sees whether episodes end.
+    limited = sweep.episodes and env.time_limit() < MAX_STEPS
+    if limited and most_steps + experience.num_envs * env.time_limit() > MAX_STEPS:
         raise InputError(
             f"episodes: {sweep.episodes:,} episodes of up to {env.time_limit():,} steps could pass the "
             f"limit of {MAX_STEPS:,} steps a run; lower it, or use `steps`"

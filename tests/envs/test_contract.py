@@ -108,8 +108,9 @@ def test_training_and_evaluation_play_the_same_environment(train):
 
 def test_an_environment_keeps_the_64_bits_that_it_was_made_under(train):
     with jax.enable_x64(True):
-        env = Gymnax(name=odd_envs.Savings)
-    assert (train(agent=dd_rl.A2C(num_envs=2), env=env, episodes=4).episode_return == 5).all()
+        results = train(agent=dd_rl.A2C(num_envs=2), env=odd_envs.Savings, episodes=4, evaluate=True)
+    assert (results.episode_return == 5).all()
+    assert results.final_eval_return == 5
 
 
 def test_the_parts_of_an_observation_become_one_vector():

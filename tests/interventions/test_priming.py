@@ -1,10 +1,11 @@
 import jax
 import numpy as np
 import pytest
+import xarray
 
 import dd_rl
 from tests import toy_envs
-from tests.helpers import QUICK_AGENTS, playing, program_of, title
+from tests.helpers import QUICK_AGENTS, crash_after, playing, program_of, title
 
 
 @pytest.mark.parametrize(
@@ -21,10 +22,27 @@ def test_priming_adds_its_updates_once(agent, counts):
     sweep = dd_rl.Sweep(**playing(agent), network={"hidden": [8]}, interventions=priming, steps=48, seeds=4)
     program = program_of(sweep)
     states = program.compile(None)
-    for count in counts:
-        states, _ = program.advance(states, 16)
+    seen, before = {}, 0
+    while 48 not in seen:
+        states, _ = program.advance(states, 1)
         (updates,) = (leaf for leaf in jax.tree.leaves(states[0].learner.optimizer) if leaf.dtype == np.int32)
-        assert (updates == count).all()
+        progress = states[0].actor.progress
+        # However much priming is owed, the shortest chunk makes one iteration's updates.
+        assert updates[0] - before <= sweep.setups[0].experience.updates
+        before = int(updates[0])
+        if not progress.rounds_left.any():
+            seen[int(progress.steps[0])] = before
+    assert [seen[step] for step in (16, 32, 48)] == counts
+
+
+def test_priming_resumes_from_its_middle(tmp_path):
+    settings = {**playing(QUICK_AGENTS[4]), "interventions": dd_rl.Priming(updates=200, transitions=32)}
+    sweep = dd_rl.Sweep(**settings, network={"hidden": [8]}, steps=96, probe_every=16)
+    with crash_after(1):
+        dd_rl.run(sweep, tmp_path / "cut")
+    assert dd_rl.load(tmp_path / "cut").total_steps == 16
+    resumed, whole = (dd_rl.run(sweep, tmp_path / name) for name in ("cut", "whole"))
+    xarray.testing.assert_equal(resumed, whole)
 
 
 def test_priming_bootstraps_through_target_copies_with_no_new_steps(train):

@@ -8,7 +8,16 @@ import dd_rl
 from dd_rl.engine.events import intervene
 from dd_rl.engine.lanes import Lanes
 from dd_rl.engine.run import Budget
-from tests.helpers import QUICK_AGENTS, one_run, playing, policy_of, title
+from tests.helpers import (
+    NEURAL_AGENTS,
+    QUICK_AGENTS,
+    assert_close,
+    assert_same_params,
+    one_run,
+    playing,
+    policy_of,
+    title,
+)
 
 A2C, ROLLOUTS, DQN, _, PPO, SAC = QUICK_AGENTS[:6]
 EVERY = 48
@@ -33,6 +42,10 @@ def before_and_after(agent, intervention, **settings):
 
 def same(first, second):
     return all(jax.tree.leaves(jax.tree.map(np.array_equal, first, second)))
+
+
+def copied(state):
+    return {name: view["params"] for name, view in state.copied_target.items()}
 
 
 def layers(names, own):
@@ -63,10 +76,10 @@ def test_a_reset_changes_exactly_its_layers_their_optimiser_the_target_and_the_a
             assert same(new.params[name][layer], own[layer]) != is_chosen
             expected = first.learner.optimizer if is_chosen else old.optimizer
             assert same(new.optimizer[-1][name][layer], expected[-1][name][layer])
-        copies = [(old.previous, new.previous), (old.averaged_target, new.averaged_target)]
-        for was, now in [*copies, (before.copied_target, after.copied_target)]:
-            if name in was:
-                assert same(now[name], view[name] if name in dict(chosen) else was[name])
+            for was, now in [(old.averaged_target, new.averaged_target), (copied(before), copied(after))]:
+                if name in was:
+                    assert same(now[name][layer], (new.params if is_chosen else was)[name][layer])
+        assert same(new.previous[name], view[name] if name in dict(chosen) else old.previous[name])
     assert same((after.actor, after.held_out, new.memories), (before.actor, before.held_out, old.memories))
 
     for path, array in flatten_dict(new.params).items():
@@ -125,6 +138,45 @@ def test_a_cleared_buffer_warms_up_again_and_gives_only_newer_rows(train):
     for steps in range(18, 40):
         live = {step % 10 for step in range(17, steps)}
         assert set(replay.any_rows(words, steps, since=17).tolist()) == live
+
+
+class Returning(dd_rl.Intervention):
+    """Hands back the output layers, doubled or as they are."""
+
+    factor: float = 1.0
+    renew: bool = False
+
+    def period(self):
+        return 16
+
+    def act(self, run):
+        outputs = {name: {"output": own["output"]} for name, own in run.params.items() if "output" in own}
+        return dd_rl.Change(
+            jax.tree.map(lambda array: self.factor * array, outputs), renew_targets=self.renew
+        )
+
+
+@pytest.mark.parametrize("renew", [False, True])
+def test_targets_follow_the_returned_layers_only_if_asked(renew):
+    run, _, before, after, _ = before_and_after(DQN, Returning(factor=2.0, renew=renew))
+    target, doubled = copied(before)["q"], after.learner.params["q"]["output"]
+    assert same(doubled, jax.tree.map(lambda array: 2 * array, before.learner.params["q"]["output"]))
+    assert same(copied(after)["q"], target | {"output": doubled} if renew else target)
+    table = run.bare_model.view(copied(after))["q"] if renew else before.copied_target["q"]
+    np.testing.assert_allclose(after.copied_target["q"]["values"], table["values"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("agent", [each for each in NEURAL_AGENTS if each is not A2C], ids=title)
+def test_interventions_that_change_nothing_give_the_plain_run(train, agent):
+    idle = [Returning(), dd_rl.Reset(every=24, shrink=1.0, keep_optimizer=True)]
+    probes = [dd_rl.Churn(lags=[5])] if agent is DQN else []
+    results = train(
+        **playing(agent), steps=160, probe_every=40, probes=probes, grid={"interventions": [[], idle]}
+    )
+    assert_close(*(results.isel(interventions=index, drop=True) for index in range(2)))
+    assert_same_params(
+        *(policy_of(results, interventions=each).params for each in results.interventions.values)
+    )
 
 
 class Silence(dd_rl.Intervention):

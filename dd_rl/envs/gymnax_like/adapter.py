@@ -103,7 +103,7 @@ class Gymnax(Environment):
         self._parameters = frozenset(parameters.keys() & defaults.keys())
         # A constructor's arguments are constants of the program, even when they are floats.
         self._batched = (self._parameters & _traceable_fields(params)) - arguments.keys()
-        self._x64 = not built_in and jax.config.values["jax_enable_x64"]
+        self._x64 = not built_in and jax.enable_x64.value
         with users_code(f"running {self.kind()}{described}"), self._playing():
             self._player = Player(env, self._params(), parameters.get(LIMIT), trusted=built_in)
         return self
@@ -163,7 +163,7 @@ class Gymnax(Environment):
 
     def time_limit(self) -> int:
         limit = self._player.limit
-        return getattr(self, LIMIT, limit.steps if limit.applies else MAX_STEPS)
+        return getattr(self, LIMIT, limit.steps if limit.applies else None) or MAX_STEPS
 
     def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
         with self._playing():

@@ -125,8 +125,8 @@ class Player:
         return jax.eval_shape(lambda: jax.random.key(0)), state, jax.ShapeDtypeStruct(*action)
 
     def _step_shapes(self, env: Any, state: Any, params: Any) -> Any:
-        def step(*arguments: Any) -> Any:
-            *values, info = self._raw_step(env, *arguments, params)
+        def step(key: jax.Array, state: Any, action: jax.Array) -> Any:
+            *values, info = self._raw_step(env, key, state, action, params)
             return *values, info.get("final_observation")
 
         return jax.eval_shape(step, *self._example_arguments(state))
@@ -238,7 +238,8 @@ class Player:
         start = partial(self._start, jax.random.split(key)[1], params, first=False)
         if self.trusted:
             outcome = Outcome(answer.state, answer.observation, *answer[4:7])
-            return outcome, *_select(answer.done, start()[:2], outcome[:2])
+            onward, observation = _select(answer.done, start()[:2], outcome[:2])
+            return outcome, onward, observation
 
         def endless_answer() -> _Answer:
             return self._endless_answer(key, before, action, params)
@@ -247,8 +248,8 @@ class Player:
         if self._calls_step or self._flag_includes_limit:
             endless = jax.lax.cond(answer.done | auditing, endless_answer, lambda: answer)
         terminated, truncated = self._ends(answer, endless, elapsed)
-        ended, going_on, last, fault = terminated | truncated, answer.state, answer.observation, Fault.NONE
-        restarted: Any = False
+        ended, going_on, last = terminated | truncated, answer.state, answer.observation
+        restarted, fault = jnp.bool_(False), jnp.int32(Fault.NONE)
         if self._calls_step:
             restarted, maybe_restarted = self._restarted(answer, limits.clock_of(before), elapsed)
             going_on = endless.state
@@ -262,7 +263,7 @@ class Player:
             elapsed = jnp.where(cannot_go_on, -(1 << 30), elapsed)
 
         onward, observation, outside = jax.lax.cond(
-            ended & ~jnp.asarray(restarted),
+            ended & ~restarted,
             start,
             lambda: (answer.state, answer.observation, jnp.asarray(answer.outside)),
         )
@@ -281,7 +282,7 @@ class Player:
             terminated, truncated = terminated & ~by_limit, truncated | by_limit
         if self._given_limit is not None:
             truncated |= elapsed >= self._given_limit
-        elif limit.applies:
+        elif limit.applies and limit.steps is not None:
             keeps_time = answer.time is not None and (self._reports_truncation or self._flag_includes_limit)
             truncated |= (elapsed >= limit.steps) & (answer.time == 0 if keeps_time else True)
         return terminated, truncated
@@ -300,5 +301,5 @@ def _last_observation(answer: _Answer, endless: _Answer) -> jax.Array:
     if answer.final_observation is None:
         return endless.observation
     # Until an end the two are the same, unless a wrapper has changed one and forgotten the other.
-    forgotten = ~endless.done & (endless.observation != endless.final_observation).any()
+    forgotten = ~endless.done & jnp.any(endless.observation != endless.final_observation)
     return jnp.where(forgotten, endless.observation, answer.final_observation)

@@ -35,7 +35,7 @@ def _parts(space: Any, value: Any = None) -> Iterator[tuple[Any, Any]]:
             yield from _parts(inner)
         else:
             by_attribute = isinstance(key, str) and not isinstance(value, Mapping)
-            yield from _parts(inner, getattr(value, key) if by_attribute else value[key])
+            yield from _parts(inner, getattr(value, str(key)) if by_attribute else value[key])
 
 
 def _filled(space: Any, values: Iterator[Any]) -> Any:
