@@ -1,8 +1,6 @@
 """The base of every table in a sweep file, and the types of their values."""
 
-import json
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +8,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import PydanticCustomError
 
 from dd_rl.errors import InputError, shown, suggestion
+from dd_rl.identity import identity, plain
+from dd_rl.other_names import key_advice
+from dd_rl.other_names import squash as squash
 
 MAX_STEPS = 2_000_000_000  # the clock is a 32-bit integer
+_SECTIONS = ("Agent", "Network", "Optimizer", "Sweep")
 
 
 def _plain(value: Any) -> Any:
@@ -48,11 +50,6 @@ def unset_by(word: str) -> Callable[[Any], Any]:
     return lambda value: None if isinstance(value, str) and squash(value) == word else value
 
 
-def squash(name: str) -> str:
-    """A name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", name).lower()
-
-
 def spelled(word: Any, known: Iterable[str]) -> str | None:
     """The known name that `word` is another spelling of, if any."""
     names = list(known)
@@ -75,14 +72,23 @@ def one_of(*names: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def respell_keys(table: Mapping[str, Any], known: Iterable[str], owner: str) -> dict[str, Any]:
-    """The table with each key in its known spelling."""
+def respell_keys(
+    table: Mapping[str, Any], known: Iterable[str], owner: str, section: str | None = None
+) -> dict[str, Any]:
+    """The table with each key in its known spelling.
+
+    Args:
+        table: As the user wrote it.
+        known: The keys that it may have.
+        owner: What to call it in the message about any other key.
+        section: Which table of a sweep it is, such as "agent", so that the message can point to another.
+    """
     names = list(known)
     result: dict[str, Any] = {}
     for key, value in table.items():
         name = spelled(key, names)
         if name is None:
-            raise mistake(key, f"{owner} has no such key; {suggestion(str(key), names)}")
+            raise mistake(key, f"{owner} has no such key; {key_advice(str(key), names, section)}")
         if name in result:
             raise mistake(key, f"repeats {name!r} in another spelling; keep one")
         result[name] = value
@@ -124,7 +130,8 @@ class Settings(BaseModel):
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
         if isinstance(table, Mapping) and cls.model_config["extra"] == "forbid":
-            return respell_keys(table, cls.model_fields, cls.__name__)
+            sections = (base.__name__.lower() for base in cls.__mro__ if base.__name__ in _SECTIONS)
+            return respell_keys(table, cls.model_fields, cls.__name__, next(sections, None))
         return table
 
     def given(self) -> dict[str, Any]:
@@ -137,7 +144,31 @@ class Settings(BaseModel):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain JSON data."""
-        return self.model_dump(mode="json")
+        settings = plain(self.model_dump(warnings=False))
+        for name, value in self:
+            if isinstance(value, Settings) and name in settings:
+                settings[name] = value.resolved()
+        return {name: self._as_declared(name, value) for name, value in settings.items()}
+
+    def resolved_defaults(self) -> dict[str, Any]:
+        """Each setting that has a default, as `resolved` would give that."""
+        return {
+            name: self._as_declared(
+                name, plain(field.get_default(call_default_factory=True, validated_data=dict(self)))
+            )
+            for name, field in type(self).model_fields.items()
+            if not field.is_required()
+        }
+
+    def _as_declared(self, name: str, value: Any) -> Any:
+        """pydantic turns a given 1 into 1.0 for a float setting, but not a default of 1."""
+        field = type(self).model_fields.get(name)
+        is_float = field is not None and field.annotation in (float, float | None)
+        return float(value) if is_float and type(value) is int else value
+
+    def displaced_by(self, key: str) -> str | None:
+        """The setting that is another way to give `key`, and that gives way if an axis sets `key`."""
+        return None
 
     def numbers(self) -> dict[str, float]:
         """The batched settings."""
@@ -148,11 +179,11 @@ class Settings(BaseModel):
     def with_numbers(self, numbers: Mapping[str, Any]) -> Self:
         return self.model_copy(update=numbers)
 
-    def structure(self) -> tuple[Any, ...]:
+    def structure(self) -> Hashable:
         """Equal for two tables exactly when one compiled program serves both."""
         batched = self.numbers()
-        constants = {key: value for key, value in self.resolved().items() if key not in {*batched, "label"}}
-        return type(self), tuple(batched), json.dumps(constants, sort_keys=True)
+        constants = {key: value for key, value in self if key not in batched and key != "label"}
+        return type(self), tuple(batched), identity(constants)
 
 
 class Named(Settings):
@@ -174,6 +205,6 @@ class Named(Settings):
     def resolved(self) -> dict[str, Any]:
         return {"name": self.kind(), **super().resolved()}
 
-    def source(self) -> type:
-        """The class whose code decides how this behaves."""
+    def source(self) -> Any:
+        """The class whose code decides how this behaves, or the user's ready-made object."""
         return type(self)

@@ -63,11 +63,12 @@ class ReplayAgent(Agent):
 
     @model_validator(mode="after")
     def _one_rate(self) -> ReplayAgent:
-        if (
-            self.replay_ratio is not None
-            and self.update_every != type(self).model_fields["update_every"].default
-        ):
-            raise mistake("replay_ratio", "and update_every both set how often to learn; keep one")
+        if self.replay_ratio is not None and "update_every" in self.model_fields_set:
+            raise mistake(
+                "replay_ratio",
+                "and update_every both set how often to learn; keep one: replay_ratio is the updates "
+                "for each step, and update_every the steps for each update",
+            )
         if (
             self.replay_ratio
             and abs((near := _simple_fraction(self.replay_ratio)) / self.replay_ratio - 1) > 0.011
@@ -75,6 +76,15 @@ class ReplayAgent(Agent):
             message = f"has no short, regular schedule; the nearest that has is {float(near):.3g}"
             raise mistake("replay_ratio", message)
         return self
+
+    def displaced_by(self, key: str) -> str | None:
+        return {"update_every": "replay_ratio", "replay_ratio": "update_every"}.get(key)
+
+    def resolved(self) -> dict[str, Any]:
+        settings = super().resolved()
+        if self.replay_ratio is not None:
+            del settings["update_every"]
+        return settings
 
     def experience(self) -> Replay:
         ratio = (

@@ -73,7 +73,7 @@ def run_until(
         )
     stop.outcome.unit = "updates" if sweep.updates else "steps"
     with Display(progress, stop.outcome.unit) as display:
-        for remark in sweep.idle_interventions():
+        for remark in sweep.remarks():
             display.say(remark)
         display.begin(f"Planning {counted(sweep.runs, 'run')}")
         plan = prepare(sweep, root, batching, budget, place, fresh, display.say)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dd_rl.store import growth
+from dd_rl.store.comparison import refusal
 from dd_rl.store.manifest import Manifest
 from dd_rl.sweep import Sweep
 
@@ -14,16 +15,16 @@ _SHARES = np.linspace(0, 1, 21, dtype=np.float32)
 
 def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
     """Each stored run's number in `sweep`. Refuses what would not give the results of a fresh start."""
-    numbers = growth.new_numbers(root, stored, sweep.resolved(), sweep.sources)
+    numbers = growth.new_numbers(root, stored, sweep.described())
     if stored.budget != (sweep.episodes, sweep.last_step):
         setups = (sweep.setups[cell] for cell in np.unique(numbers // len(sweep.seeds)))
         for agent in {id(setup.agent): setup.agent for setup in setups}.values():
             shares: Any = _SHARES
             if len({float(agent.step_size(share)) for share in shares}) > 1:
                 before, after = stored.length, sweep.episodes or sweep.last_step
-                raise growth.refusal(
-                    root,
+                reason = (
                     f"the budget was {before:,} and is now {after:,}, and the learning rate of "
-                    f"{agent.title()} is annealed over the budget, so its runs cannot simply go on",
+                    f"{agent.title()} is annealed over the budget, so its runs cannot simply go on"
                 )
+                raise refusal(root, [reason])
     return numbers

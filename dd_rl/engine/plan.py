@@ -149,6 +149,7 @@ def _manifest(sweep: Sweep, workers: int, stored: Manifest | None) -> Manifest:
     return Manifest(
         sweep=sweep.resolved(),
         sources=sweep.sources,
+        identities=sweep.described().identities,
         axes=sweep.axes,
         cells=cells,
         blocks=[],

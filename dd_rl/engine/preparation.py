@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from dd_rl.engine.growth import new_numbers
 from dd_rl.engine.plan import Plan, Stored
 from dd_rl.engine.planner import Batching
@@ -45,6 +47,7 @@ def prepare(
 def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
     numbers, raised = new_numbers(root, old, sweep), old.model_copy(update={"sweep": sweep.resolved()})
     grown, regrouped = (old.axes, old.budget) != (sweep.axes, raised.budget), old.workers != worker.count
+    grown |= not np.array_equal(numbers, np.arange(sweep.runs))
     done = {}
     # A plan that stands is this worker's business only in its own blocks.
     for block in (block for block in old.blocks if grown or regrouped or block.worker == worker.index):

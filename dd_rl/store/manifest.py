@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dd_rl.errors import InputError
 from dd_rl.networks.shapes import Part
@@ -81,11 +81,32 @@ class Cell(BaseModel):
     parameters: int
 
 
+class Table(BaseModel):
+    """One resolved table of a run's settings, such as its agent's."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    key: str  # under which a sweep file has it
+    settings: dict[str, Any]
+    fingerprint: int | None = None  # its place in `Identities.fingerprints`, if it has code or objects
+
+
+class Identities(BaseModel):
+    """What each run is, but for its seed. Cells share their tables, and tables their fingerprints."""
+
+    cells: list[list[int]]  # the places of each one's tables
+    tables: list[Table]
+    fingerprints: list[dict[str, str]]
+
+
 class Manifest(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # an infinite setting is not an unset one
+
     format: str = "dd-rl"
     format_version: int = FORMAT_VERSION
     sweep: dict[str, Any]
     sources: dict[str, str]
+    identities: Identities | None = None  # from format 3 on
     axes: dict[str, list[Any]]
     cells: list[Cell]
     blocks: list[Block]
@@ -100,6 +121,15 @@ class Manifest(BaseModel):
             raise ValueError("the blocks should hold each run once")
         if not self.sweep.keys() >= {"episodes", "steps", "probe_every", "precision"}:
             raise ValueError("the sweep is incomplete")
+        if self.identities is not None:
+            tables, fingerprints = self.identities.tables, self.identities.fingerprints
+            used = {place for cell in self.identities.cells for place in cell}
+            if (
+                len(self.identities.cells) != len(self.cells)
+                or not used <= set(range(len(tables)))
+                or not {table.fingerprint for table in tables} <= {None, *range(len(fingerprints))}
+            ):
+                raise ValueError("the identities are incomplete")
         return self
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dd_rl.errors import InputError
+from dd_rl.identity import identity
 from dd_rl.interventions import Intervention
 from dd_rl.networks.shapes import architecture_label
 
@@ -27,7 +28,9 @@ def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
     differing: dict[tuple[str, ...], set[tuple[int, str]]] = defaultdict(set)
     for names, tables in zip(titles, settings, strict=True):
         for place, (own, first) in enumerate(zip(tables, firsts.setdefault(names, tables), strict=True)):
-            differing[names] |= {(place, key) for key in own | first if own.get(key) != first.get(key)}
+            differing[names] |= {
+                (place, key) for key in own | first if identity(own.get(key)) != identity(first.get(key))
+            }
 
     def label(names: tuple[str, ...], tables: list[dict[str, Any]]) -> Iterator[str]:
         shown = differing[names]
@@ -45,7 +48,7 @@ def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
 def distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:
     seen = set()
     for label in labels:
-        if label in seen:
+        if identity(label) in seen:
             raise InputError(f"{key}: {label!r} appears twice; {fix}")
-        seen.add(label)
+        seen.add(identity(label))
     return labels

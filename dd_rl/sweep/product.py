@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,11 @@ from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError, shown, suggestion
 from dd_rl.experience import Data
+from dd_rl.identity import identity, plain
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
+from dd_rl.other_names import counterpart
 from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
 from dd_rl.settings import MAX_STEPS, Named, explain, mistake, spelled, squash
@@ -75,6 +77,7 @@ def _checked_key(key: str) -> str:
         usual += [f"optimizer.{name}" for name in Optimizer.model_fields]
         usual += [f"data.{name}" for name in Data.model_fields]
         hint = next((f"did you mean {each!r}?" for each in usual if each.endswith(f".{key}")), None)
+        hint = hint or counterpart(key, [], "sweep")
         hint = hint or suggestion(
             key, [*(f"{table}.{rest or 'KEY'}" for table in _BUILDERS), "interventions"]
         )
@@ -93,7 +96,7 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
     variants = [variant.changes() for variant in sweep.variant] or [{}]
     choices: list[Sequence[Any]] = [sweep.agents, sweep.envs, variants, *sweep.grid.values()]
     ranges = [range(len(each)) for each in choices]
-    built: dict[str, Any] = {}
+    built: dict[Hashable, Any] = {}
 
     @cache
     def cell(indices: tuple[int, ...]) -> Setup:
@@ -126,7 +129,7 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
         name = spelled(name, tables[0]) or name
         # A default that has a name, such as "all", resolves to None.
         labels = [
-            value_label(name, typed if each.get(name) is None else each[name])
+            value_label(name, plain(typed) if each.get(name) is None else each[name])
             for each, typed in zip(tables, values, strict=True)
         ]
         if len({type(label) for label in labels}) > 1:
@@ -191,7 +194,7 @@ def _having(key: str, setups: Iterable[Setup]) -> Intervention:
 
 
 def _setup(
-    sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[str, Any]
+    sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[Hashable, Any]
 ) -> Setup:
     """One cell, in which `changes` from its variant and the grid override everything else."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}
@@ -205,6 +208,11 @@ def _setup(
     if sweep.updates or sweep.data:
         tables["data"] = sweep.data.given() if sweep.data else {}
     for key, value in changes.items():
+        table, _, name = key.partition(".")
+        if table == "agent" and value is not None:
+            displaced = agent.displaced_by(spelled(name, type(agent).model_fields) or name)
+            tables["agent"].pop(displaced, None)
+    for key, value in changes.items():
         if not key.startswith("interventions"):
             tables = assigned(tables, key, value)
     if "data" in tables and not sweep.updates:
@@ -214,13 +222,13 @@ def _setup(
     parts = {}
     for table, settings in tables.items():
         # Many cells share each table, and a gymnax environment is slow to build.
-        identity = repr((table, settings, id(settings.get("name"))))
-        if identity not in built:
+        known_as = table, identity(settings)
+        if known_as not in built:
             try:
-                built[identity] = _BUILDERS[table](settings)
+                built[known_as] = _BUILDERS[table](settings)
             except ValidationError as error:
                 raise explain(error, table) from None
-        parts[table] = built[identity]
+        parts[table] = built[known_as]
     agent, env = parts["agent"], parts["env"]
     spaces = env.spaces()
     if not agent.can_act(spaces):
@@ -251,7 +259,7 @@ def _setup(
     if limited and most_steps + experience.num_envs * env.time_limit() > MAX_STEPS:
         raise InputError(
             f"episodes: {sweep.episodes:,} episodes of up to {env.time_limit():,} steps could pass the "
-            f"limit of {MAX_STEPS:,} steps a run; lower it, or use `steps`"
+            f"limit of {MAX_STEPS:,} steps a run; lower it or env.max_steps_in_episode, or use `steps`"
         )
     for intervention in setup.interventions:
         try:

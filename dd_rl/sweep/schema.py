@@ -26,9 +26,10 @@ from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError
 from dd_rl.experience import Data
+from dd_rl.identity import plain
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
-from dd_rl.plugins import importing_from, source_digests
+from dd_rl.plugins import importing_from
 from dd_rl.settings import (
     Count,
     Flag,
@@ -42,7 +43,9 @@ from dd_rl.settings import (
     spelled,
     whole_number,
 )
-from dd_rl.sweep import file
+from dd_rl.store.comparison import Description
+from dd_rl.sweep import effects, file
+from dd_rl.sweep.description import Describer
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES
 from dd_rl.sweep.product import checked_keys, expand, interventions_of, merged_table, overlaps
@@ -162,7 +165,7 @@ class Sweep(Settings):
 
     _axes: dict[str, list[Any]] = PrivateAttr()
     _setups: list[Setup] = PrivateAttr()
-    _sources: dict[str, str] = PrivateAttr()
+    _describer: Describer = PrivateAttr()
     _name: str = PrivateAttr("sweep")
 
     def __init__(self, /, **settings: Any) -> None:
@@ -200,12 +203,8 @@ class Sweep(Settings):
         if twice := [kind for kind in probes.BUILT_IN if kinds[kind] > 1]:
             raise mistake("probes", f"{twice[0]!r} appears twice; keep one")
         self._axes, self._setups = expand(self)
-        classes = {
-            part.source()
-            for setup in self._setups
-            for part in (setup.agent, setup.env, *setup.probes, *setup.interventions)
-        }
-        self._sources = dict(sorted(item for cls in classes for item in source_digests(cls).items()))
+        effects.refuse_idle_axes(self)
+        self._describer = Describer(self)
         return self
 
     @property
@@ -237,8 +236,16 @@ class Sweep(Settings):
 
     @property
     def sources(self) -> dict[str, str]:
-        """A digest of each of the user's own classes."""
-        return self._sources
+        """A digest for each class in the sweep that is neither ours nor gymnax's."""
+        return self._describer.sources
+
+    def described(self) -> Description:
+        """What each run is, for storing it and for comparing it with stored runs."""
+        return self._describer.description(self)
+
+    def remarks(self) -> list[str]:
+        """What the user should know before training: the settings that will have no effect."""
+        return [*effects.remarks(self), *self.idle_interventions()]
 
     def idle_interventions(self) -> list[str]:
         """A remark on each intervention that the budget is too short to reach."""
@@ -261,15 +268,6 @@ class Sweep(Settings):
         and its own `interventions`.
         """
 
-        def plain(value: Any) -> Any:
-            if isinstance(value, Settings):
-                return plain(value.resolved())
-            if isinstance(value, Mapping):
-                return {key: plain(each) for key, each in value.items()}
-            if isinstance(value, _LISTS):
-                return [plain(each) for each in value]
-            return value.item() if isinstance(value, np.generic) else value
-
         def complete(agent: Agent) -> Agent:
             tables = {name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()}
             own = {"interventions": plain(interventions_of(self, agent)) or None}
@@ -278,4 +276,8 @@ class Sweep(Settings):
         shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
         if self.updates:
             shared["data"] = self.data or Data()
+        changed = [*self.grid, *(key for variant in self.variant for key in variant.changes())]
+        if spelled("env.name", changed):  # one environment's defaults would be forced on the others
+            envs = [{**env.given(), "name": env.kind()} for env in self.envs]
+            shared["env"] = envs[0] if isinstance(self.env, Environment) else envs
         return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

@@ -10,6 +10,7 @@ from typing import Any
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
 from dd_rl.experience import Data, Experience, Replay
+from dd_rl.identity import identity
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.networks.shapes import Part, parameter_count
@@ -80,4 +81,4 @@ class Setup:
     def structure(self) -> tuple[Any, ...]:
         """Equal for setups that one program serves, if it pads their networks."""
         parts = *(getattr(self, table) for table in _BATCHED), *self.interventions
-        return *(part.structure() for part in parts), self.network.family(), self.data
+        return *(part.structure() for part in parts), self.network.family(), identity(self.data)

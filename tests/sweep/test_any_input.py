@@ -234,8 +234,6 @@ def check(path, content, *overrides):
             )
         return
     data = json.loads(json.dumps(sweep.resolved(), allow_nan=False))
-    if {each.env.kind() for each in sweep.setups} - {env.kind() for env in sweep.envs}:
-        return  # see test_an_axis_over_built_in_environments_is_rebuilt
     again = Sweep(**data)
     assert (again.resolved(), again.axes, cells(again)) == (data, sweep.axes, cells(sweep))
     assert math.prod(map(len, sweep.axes.values())) == sweep.runs
@@ -254,7 +252,6 @@ def test_the_unedited_files_are_valid(path, text):
     Sweep.from_file(path)
 
 
-@pytest.mark.xfail(raises=InputError, strict=True, reason="the first's defaults are resolved for all")
 def test_an_axis_over_built_in_environments_is_rebuilt():
     grid = {"env.name": ["FrozenLake", "Roulette"]}
     sweep = Sweep(steps=1, agent={"name": "dqn"}, env={"name": "FrozenLake"}, grid=grid)

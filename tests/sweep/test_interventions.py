@@ -120,6 +120,6 @@ def test_mistakes_are_named(settings, message):
 
 def test_a_sweep_stored_before_interventions_existed_is_the_same_sweep(tmp_path):
     stored = Manifest.read(ROOT / "tests" / "store" / "version_1")
-    new_numbers(tmp_path, stored, Sweep(**stored.sweep).resolved(), {})
+    new_numbers(tmp_path, stored, Sweep(**stored.sweep).described())
     with pytest.raises(InputError, match="interventions was unset"):
-        new_numbers(tmp_path, stored, Sweep(**stored.sweep, interventions="chain").resolved(), {})
+        new_numbers(tmp_path, stored, Sweep(**stored.sweep, interventions="chain").described())

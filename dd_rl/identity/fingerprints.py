@@ -1,0 +1,92 @@
+"""The fingerprint of a user's code and objects, which can be stored and compared in another process."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dd_rl.identity.values import digest
+from dd_rl.identity.walk import CODE, Usage, Walk
+
+# What dd-rl and gymnax use of an environment, whatever its base class is.
+_PROTOCOL = {"step", "step_env", "reset", "reset_env", "default_params", "max_steps_in_episode"}
+_PROTOCOL |= {"action_space", "observation_space", "is_terminal", "is_terminated", "is_truncated", "get_obs"}
+_DATA_FILE = re.compile(r"[^\0\n]{1,1000}\.(?!py$|log$)\w{1,12}")
+_DIGEST = re.compile(r"[0-9a-f]{32}")
+COMPUTED = "computed under "  # starts the path of an entry that comes from running the code
+
+
+class Fingerprint(NamedTuple):
+    entries: dict[str, str]  # a number or a digest, for each path such as `args.cost`
+    classes: list[type]  # all that were met, a library's too
+    packages: set[str]  # the libraries that were met
+
+    @property
+    def has_users_code(self) -> bool:
+        return any(entry.startswith(CODE) for entry in self.entries.values())
+
+
+def fingerprint(roots: Mapping[str, Any]) -> Fingerprint:
+    """All that the roots reach in the user's own modules, and the files and variables that it names.
+
+    Args:
+        roots: Classes, objects or any other values, by the path under which to list them.
+    """
+    known = Usage(names=set(_PROTOCOL))
+    # Which members count depends on the code that is reached, and they may lead to more code.
+    while True:
+        walk = Walk(known)
+        for path, value in roots.items():
+            walk.visit(path, value)
+        found = Usage(
+            known.names | walk.usage.names,
+            known.strings | walk.usage.strings,
+            known.written | walk.usage.written,
+            known.any_attribute or walk.usage.any_attribute,
+        )
+        if found == known:
+            break
+        known = found
+    entries = walk.entries | dict(_files(walk.usage.strings, walk.folders))
+    if walk.reads_environment:
+        for name in sorted(filter(str.isidentifier, walk.usage.strings)):
+            value = os.environ.get(name)
+            entries[f"the environment variable {name}"] = "unset" if value is None else digest(value)
+    return Fingerprint(entries, list(walk.classes), walk.packages)
+
+
+def _files(strings: Iterable[str], folders: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    """The data files that these strings name, in the working folder or beside the user's modules."""
+    for name in sorted(filter(_DATA_FILE.fullmatch, strings)):
+        contents = set()
+        for folder in [*folders, Path()]:
+            try:
+                if (folder / name).is_file():
+                    with (folder / name).open("rb") as file:
+                        contents.add(hashlib.file_digest(file, "sha256").hexdigest())
+            except OSError:
+                continue
+        if contents:
+            yield f"the file {name}", digest(str(sorted(contents)))
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """What differs between two fingerprints' entries, in words.
+
+    Only the paths in both count. When the user adds or removes something, the entry of the code that
+    uses it changes too, whereas an upgraded library may add and remove what it likes.
+    """
+    changed = [path for path in old if new.get(path, old[path]) != old[path]]
+    found = []
+    for path in (path for path in changed if not path.startswith(COMPUTED)):
+        if old[path].startswith(CODE):
+            found.append(f"the code of {path} differs")
+        elif _DIGEST.search(old[path] + new[path]):
+            found.append(f"{path} differs")
+        else:
+            found.append(f"{path} was {old[path]} and is now {new[path]}")
+    if changed and not found:
+        return ["it computes with other values, such as from a file that it reads or unseeded random numbers"]
+    return found

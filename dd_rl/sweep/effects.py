@@ -1,0 +1,122 @@
+"""Settings that are valid, but that the rest of a run's setup leaves with no effect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from dd_rl import agents
+from dd_rl.agents import A2C, DQN, PPO, SAC
+from dd_rl.envs import Roulette
+from dd_rl.errors import InputError
+from dd_rl.experience import Replay
+from dd_rl.identity import identity
+from dd_rl.interventions import Chain
+from dd_rl.settings import Settings, squash
+from dd_rl.spaces import Box
+from dd_rl.sweep.setup import Setup
+
+if TYPE_CHECKING:
+    from dd_rl.sweep.schema import Sweep
+
+
+def refuse_idle_axes(sweep: Sweep) -> None:
+    """Refuse a grid axis or a variant that changes no run, since its labels would tell of a difference."""
+    for key, values in sweep.grid.items():
+        if len(values) > 1 and (reason := _why_idle(key, sweep.setups)):
+            raise InputError(f"grid.{key}: has no effect, since {reason}; remove it")
+    per_variant = len(sweep.setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
+    for index, variant in enumerate(sweep.variant):
+        starts = range(index * per_variant, len(sweep.setups), per_variant * len(sweep.variant))
+        setups = [setup for start in starts for setup in sweep.setups[start : start + per_variant]]
+        reasons = {key: _why_idle(key, setups) for key in variant.changes()}
+        if reasons and all(reasons.values()):
+            key = next(iter(reasons))
+            if any(_is_changed(key, setup) for setup in setups):
+                raise InputError(
+                    f"{key}: has no effect in the variant {variant.label!r}, since {reasons[key]}; remove it"
+                )
+
+
+def remarks(sweep: Sweep) -> Iterator[str]:
+    """A note on each setting that differs from its default, and has no effect on any run."""
+    for key in dict.fromkeys(key for setup in sweep.setups for key, _ in _idle(setup)):
+        having = [setup for setup in sweep.setups if _is_changed(key, setup)]
+        if reason := _why_idle(key, having):
+            yield f"Note: {key} has no effect, since {reason}."
+    if not any(agent.is_neural for agent in sweep.agents):
+        for table in ("network", "optimizer", "interventions"):
+            if table in sweep.model_fields_set and getattr(sweep, table):
+                yield f"Note: {table} has no effect, since the agents are tabular."
+    for setup in sweep.setups:
+        replay = setup.experience
+        if isinstance(replay, Replay) and replay.warmup_steps > setup.most_steps and not setup.interventions:
+            yield f"Note: {setup.agent.title()} never learns, since its warm-up outlasts the budget."
+            break
+
+
+def _why_idle(key: str, setups: Iterable[Setup]) -> str | None:
+    """The reason, if the setting is idle in each of the setups that have it."""
+    reason = None
+    for setup in (setup for setup in setups if _owners(key, setup)):
+        reason = next((why for idle, why in _idle(setup) if squash(idle) == squash(key)), None)
+        if reason is None:
+            return None
+    return reason
+
+
+def _owners(key: str, setup: Setup) -> Sequence[tuple[Settings, str]]:
+    """The setup's tables that have this setting, each with its usual spelling."""
+    table, _, typed = key.partition(".")
+    parts = setup.interventions if table == "interventions" else [getattr(setup, table)]
+    return [(part, name) for part in parts if part for name, _ in part if squash(name) == squash(typed)]
+
+
+def _is_changed(key: str, setup: Setup) -> bool:
+    table = key.partition(".")[0]
+    for part, name in _owners(key, setup):
+        default = setup.agent.table_defaults.get(table, {}).get(name, type(part).model_fields[name].default)
+        if identity(getattr(part, name)) != identity(default):
+            return True
+    return False
+
+
+def _idle(setup: Setup) -> Iterator[tuple[str, str]]:
+    """Each dotted key that has no effect on this setup, and why."""
+    network = setup.network
+    if not network.channels:
+        yield "network.kernel_size", "the network has no convolutions"
+        if not network.hidden:
+            yield "network.activation", "the network has no hidden layers"
+            yield "network.layer_norm", "the network has no hidden layers"
+    if setup.optimizer.name == "sgd":
+        yield "optimizer.eps", "sgd has no ε"
+    windows = [each for each, _ in _owners("interventions.window", setup)] if setup.interventions else []
+    if windows and all(type(each) is Chain and each.coefficient is not None for each in windows):
+        yield "interventions.window", "CHAIN's coefficient is fixed"
+    if type(setup.agent) in agents.BUILT_IN.values():  # a subclass may find other uses for a setting
+        yield from ((f"agent.{name}", why) for names, why in _idle_in_agent(setup) for name in names.split())
+        if type(setup.env) is Roulette and setup.agent.is_neural:
+            yield "env.synchronous", "only tabular agents can try every action at once"
+
+
+def _idle_in_agent(setup: Setup) -> Iterator[tuple[str, str]]:
+    agent, data = setup.agent, setup.data
+    if data:
+        yield "buffer_size update_every replay_ratio", "fixed data takes the place of replay"
+        yield "warmup_steps epsilon_start epsilon_end epsilon_steps", "an agent never acts on fixed data"
+        if data.full_batch:
+            yield "batch_size", "data.full_batch is set"
+        if data.targets == "exact" and isinstance(agent, DQN | SAC):
+            yield "target_every tau", "exact targets need no target network"
+    if isinstance(agent, DQN) and agent.epsilon_steps == 0:
+        yield "epsilon_start", "epsilon_steps is 0"
+    if isinstance(agent, A2C | PPO):
+        observation = setup.env.spaces().observation
+        if not isinstance(observation, Box) or setup.network.channels:
+            yield "normalize_observations", "it applies only to observations that are vectors"
+    if isinstance(agent, PPO):
+        if agent.rollout_steps == 1:
+            yield "gae_lambda", "a rollout has one step"
+        if agent.rollout_steps * agent.num_envs == agent.minibatches:
+            yield "normalize_advantages", "a minibatch has one row"
