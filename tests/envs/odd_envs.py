@@ -17,8 +17,12 @@ class Scaled(Treadmill):
 
 class OldDone(Treadmill):
     def step_env(self, key, state, action, params):
-        observation, state, reward, _, info = super().step_env(key, state, action, params)
-        return observation, state, reward, state.time >= params.max_steps_in_episode, info
+        observation, state, reward, *_ = super().step_env(key, state, action, params)
+        info = {"discount": self.discount(state, params)}
+        return observation, state, reward, self.is_terminal(state, params), info
+
+    def is_terminal(self, state, params):
+        return state.time >= params.max_steps_in_episode
 
 
 class ScaledOldDone(Scaled, OldDone):

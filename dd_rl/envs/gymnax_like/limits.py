@@ -45,10 +45,9 @@ def _as_steps(value: Any) -> int | None:
     return int(np.ceil(number)) if number.shape == () and 0 < number < MAX_STEPS else None
 
 
-def _has_gymnaxs_truncation(env: Any) -> bool:
-    return (
-        getattr(type(env), "is_truncated", None) is gymnax().environments.environment.Environment.is_truncated
-    )
+def _inherits(env: Any, method: str) -> bool:
+    """Whether the method is that of gymnax's base class."""
+    return getattr(type(env), method, None) is getattr(gymnax().environments.environment.Environment, method)
 
 
 def find_limit(env: Any, params: Any, given: bool) -> Limit:
@@ -61,7 +60,9 @@ def find_limit(env: Any, params: Any, given: bool) -> Limit:
     unset = inherited and usual == 1 and not given
     if hasattr(params, LIMIT) and not unset:
         owners = [layer for layer in _layers(env) if hasattr(type(layer), "is_truncated")]
-        return Limit(usual, usual is not None and all(map(_has_gymnaxs_truncation, owners)), False)
+        return Limit(
+            usual, usual is not None and all(_inherits(each, "is_truncated") for each in owners), False
+        )
     values = [getattr(params, name, None) for name in _NAMES[1:]]
     values += [_own_value(layer, name) for layer in _layers(env) for name in _NAMES]
     return Limit(next(filter(None, map(_as_steps, values)), None), False, unset)
@@ -96,8 +97,10 @@ def copy_to_play(env: Any, limit: Limit, endless: bool = False, lifted: bool = F
         own |= {name: _LIFTED for name in _NAMES if _as_steps(_own_value(env, name)) == limit.steps}
     if endless and hasattr(type(env), "is_truncated"):
         own["is_truncated"] = _never
-    elif _has_gymnaxs_truncation(env):
+    elif _inherits(env, "is_truncated"):
         own["is_truncated"] = _by_the_clock if limit.applies else _never
+    if _inherits(env, "is_terminated") and not _inherits(env, "is_terminal"):
+        own["is_terminated"] = copy.is_terminal  # its name before gymnax 1.0, whose `discount` called it
     return copy
 
 
