@@ -9,6 +9,7 @@ from dd_rl.engine.growth import new_numbers
 from dd_rl.engine.plan import Plan, Stored
 from dd_rl.engine.planner import Batching
 from dd_rl.engine.resources import Worker
+from dd_rl.engine.revisions import revisions_since
 from dd_rl.store import commits, division, folder
 from dd_rl.store.manifest import FORMAT_VERSION, Manifest
 from dd_rl.store.status import Status, marker_of
@@ -70,11 +71,17 @@ def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Cal
     """Replacing the manifest is the one step that counts, so a crash before it changes nothing."""
     affected = old.blocks if old and changed else [source for source, _ in plan.divisions]
     with folder.changing(root, old, affected):
+        revisions = revisions_since(root, old, plan.sweep) if old else []
+        plan.manifest.revisions = [*(old.revisions if old else []), *revisions]
         for source, parts in plan.divisions:
             division.divide(root, source, parts)
         plan.manifest.write(root)
     if not old:
         return
+    for each in revisions:
+        least, greatest = each.steps
+        reached = f"{least:,}" if least == greatest else f"{least:,} to {greatest:,}"
+        say(f"Note: {each.what} The stored runs were at step {reached}, which the results record.")
     if added := plan.sweep.runs - sum(len(block.runs) for block in old.blocks):
         say(f"Adding {counted(added, 'run')}")
     if old.budget != plan.manifest.budget:

@@ -55,6 +55,10 @@ class Environment(Named):
         )
         return outcome, state, observation
 
+    def all_observations(self) -> np.ndarray | None:
+        """Those of every state in which an agent can come to act, if they can be listed."""
+        return None
+
     def check(self, needs_ends: bool) -> None:
         """Raise an `InputError` if it would not train rightly. It is called once, before training.
 

@@ -28,6 +28,9 @@ class FiniteEnvironment(Solvable):
         states, actions, _ = self.mdp().next_state.shape
         return Spaces(Discrete(states), Discrete(actions), self.mdp().allowed)
 
+    def all_observations(self) -> np.ndarray:
+        return self.mdp().live_states
+
     def state_at(self, position: jax.Array) -> jax.Array:
         return jnp.stack([position, jnp.int32(0)])
 

@@ -142,6 +142,8 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
         "compile_seconds": sum(marker.notes.compile_seconds for marker in markers),
         "run_seconds": sum(marker.notes.run_seconds for marker in markers),
     }
+    if manifest.revisions:
+        attributes["revisions"] = json.dumps([each.model_dump() for each in manifest.revisions])
     results = xarray.Dataset(
         variables, {**manifest.axes, **time, **({"lag": lags} if lags else {})}, attributes
     )

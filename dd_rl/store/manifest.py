@@ -99,6 +99,13 @@ class Identities(BaseModel):
     fingerprints: list[dict[str, str]]
 
 
+class Revision(BaseModel):
+    """A fix to what some variables mean, across which the sweep went on."""
+
+    what: str
+    steps: tuple[int, int]  # the least and the greatest that its runs had reached
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")  # an infinite setting is not an unset one
 
@@ -111,6 +118,7 @@ class Manifest(BaseModel):
     cells: list[Cell]
     blocks: list[Block]
     workers: int = 1
+    revisions: list[Revision] = []
     versions: dict[str, str]
     device: str
 
