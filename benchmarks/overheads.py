@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import jax
 
 import dd_rl
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.recorder import Recorder
+from dd_rl.planning.plan import Plan
+from dd_rl.runtime.recorder import Recorder
 from dd_rl.store.block import BlockWriter
 
 MAIN = Path(__file__).parent.parent / "experiments" / "double_descent.toml"

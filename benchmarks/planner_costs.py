@@ -12,10 +12,10 @@ from comparison.rows import MAIN_FILE
 from scipy.optimize import nnls
 
 import dd_rl
-from dd_rl.devices import free_memory
-from dd_rl.engine import costs
-from dd_rl.engine.bench import Trial
-from dd_rl.engine.planner import Batching, hardware, plan_groups
+from dd_rl.backends.devices import free_memory
+from dd_rl.planning import costs
+from dd_rl.planning.planner import Batching, hardware, plan_groups
+from dd_rl.runtime.bench import Trial
 
 _FITTED = ("launch", "read", "update", "multiply_add")
 # The agent, the networks (None for the main sweep's five) and the batching.

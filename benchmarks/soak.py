@@ -23,7 +23,7 @@ import dd_rl
 
 # A new process has its imports ready, and finds its program in the compile cache.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["dd_rl.engine.driver"])
+PROCESSES.set_forkserver_preload(["dd_rl.runtime.driver"])
 
 
 def train(folder: Path, episodes: int, checkpoint_seconds: float) -> None:

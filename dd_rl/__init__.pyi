@@ -10,11 +10,10 @@ from .agents import DoubleSarsa as DoubleSarsa
 from .agents import QLearning as QLearning
 from .agents import Sarsa as Sarsa
 from .agents import Target as Target
-from .devices import use_all_cores as use_all_cores
+from .backends.devices import use_all_cores as use_all_cores
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import pick as pick
-from .engine.driver import run as run
 from .envs import DMControl as DMControl
 from .envs import FrozenLake as FrozenLake
 from .envs import Gymnax as Gymnax
@@ -43,6 +42,7 @@ from .probes import Norms as Norms
 from .probes import Probe as Probe
 from .probes import Rank as Rank
 from .probes import Sharpness as Sharpness
+from .runtime.driver import run as run
 from .store.dataset import load as load
 from .sweep import Sweep as Sweep
 from .sweep import Variant as Variant

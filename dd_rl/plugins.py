@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from dd_rl.devices import use_all_cores
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
 from dd_rl.identity.origins import is_library
 

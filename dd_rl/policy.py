@@ -11,7 +11,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from numpy.typing import ArrayLike
 
-from dd_rl.devices import use_all_cores
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
 from dd_rl.networks import Network, Table
 from dd_rl.networks.model import Model, Params

@@ -14,8 +14,8 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 import jax
 
 import dd_rl
-from dd_rl.devices import use_all_cores
-from dd_rl.engine.program import Program
+from dd_rl.backends.devices import use_all_cores
+from dd_rl.program.program import Program
 from tests.helpers import OPTIMISED, QUICK_FLAGS
 
 use_all_cores()

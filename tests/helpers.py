@@ -14,11 +14,11 @@ import xarray
 
 import dd_rl
 from dd_rl.agents import BUILT_IN
-from dd_rl.engine.pace import Pace
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.run import Run
+from dd_rl.planning.plan import Plan
+from dd_rl.runtime.pace import Pace
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
+from dd_rl.training.run import Run
 
 ROOT = Path(__file__).parent.parent
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from dd_rl import cgroups, devices
-from dd_rl.engine.resources import memory_budget
+from dd_rl.backends import cgroups, devices
+from dd_rl.planning.resources import memory_budget
 
 MIB = 1 << 20
 VERSION_2 = {

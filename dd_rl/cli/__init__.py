@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dd_rl.engine.stopping import stopping_the_process
 from dd_rl.errors import InputError, SavingError
+from dd_rl.runtime.stopping import stopping_the_process
 
 if TYPE_CHECKING:
     import xarray
@@ -88,7 +88,7 @@ def run(
     with stopping_the_process() as stop:
         sweep = _read(file, overrides)
         folder = (out or sweep.default_folder).expanduser()
-        from dd_rl.engine.driver import run_until
+        from dd_rl.runtime.driver import run_until
 
         results = run_until(
             stop,
@@ -109,8 +109,8 @@ def run(
 
 
 def _summarise(sweep: "Sweep", results: "xarray.Dataset", folder: Path, memory: str | None) -> None:
-    from dd_rl.engine.footprint import figure_bytes
-    from dd_rl.engine.resources import free_host_memory, parse_memory
+    from dd_rl.planning.footprint import figure_bytes
+    from dd_rl.planning.resources import free_host_memory, parse_memory
 
     if figure_bytes(sweep) > (parse_memory(memory) or free_host_memory()):
         typer.echo(
@@ -159,7 +159,7 @@ def submit(
     ] = False,
 ) -> None:
     """Train a sweep as a SLURM job array, whose workers share one folder of results."""
-    from dd_rl.engine import cluster
+    from dd_rl.runtime import cluster
 
     named = {"partition": partition, "account": account, "qos": qos, "constraint": constraint}
     request = cluster.Request.of(time, cpus, gpus, memory, named, sbatch or [])
@@ -175,8 +175,8 @@ def plan(
     """Show a sweep's runs, their batching, and the memory and disk they need. Trains nothing."""
     sweep = _read(file, overrides)
     from dd_rl.cli.tables import print_plan
-    from dd_rl.engine.plan import Plan
-    from dd_rl.engine.resources import memory_budget, parse_memory
+    from dd_rl.planning.plan import Plan
+    from dd_rl.planning.resources import memory_budget, parse_memory
 
     asked = parse_memory(memory)
     print_plan(Plan.of(sweep, batching.value, asked), memory_budget(asked))

@@ -5,8 +5,8 @@ from typing import Any
 import jax
 
 from dd_rl.cli.tables import print_table
-from dd_rl.engine.bench import Speed, speeds
-from dd_rl.engine.planner import Batching
+from dd_rl.planning.planner import Batching
+from dd_rl.runtime.bench import Speed, speeds
 from dd_rl.sweep import Sweep
 from dd_rl.sweep.file import overridden, parse_override
 from dd_rl.terminal import Display, describe_seconds, plain_console

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dd_rl.engine.jobs import Submission, has_ended
+from dd_rl.runtime.jobs import Submission, has_ended
 from dd_rl.store.folder import JOBS, stored_manifest
 from dd_rl.store.status import Status, diverged_runs, is_training, snapshot
 from dd_rl.terminal import describe_seconds, describe_status

@@ -11,12 +11,12 @@ from rich.table import Table
 
 from dd_rl.analysis.axes import budget_of, counts_updates
 from dd_rl.analysis.table import summary_table
-from dd_rl.engine.blueprint import Blueprint
-from dd_rl.engine.costs import CPU
-from dd_rl.engine.footprint import figure_bytes
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.planner import hardware
 from dd_rl.networks.shapes import Network, architecture_label
+from dd_rl.planning.blueprint import Blueprint
+from dd_rl.planning.costs import CPU
+from dd_rl.planning.footprint import figure_bytes
+from dd_rl.planning.plan import Plan
+from dd_rl.planning.planner import hardware
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import describe_bytes, describe_seconds, plain_console

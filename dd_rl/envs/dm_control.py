@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from pydantic import model_validator
 
 from dd_rl import noise
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.deferred import jax, jnp
-from dd_rl.devices import use_all_cores
 from dd_rl.envs.base import Environment, Outcome, to_bounds
 from dd_rl.envs.plain_state import from_plain, to_plain
 from dd_rl.settings import Count, divide_up, mistake, one_of

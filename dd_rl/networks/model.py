@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dd_rl.backends.product import product
 from dd_rl.networks.initial import initial_params, without_padding
 from dd_rl.networks.normalizer import Normalizer
-from dd_rl.networks.product import product
 from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector, has_layer
 from dd_rl.networks.trunk import MAX_ONE_HOT, Trunk
 from dd_rl.spaces import Box, Spaces

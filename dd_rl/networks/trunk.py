@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from dd_rl.networks.product import product, repeated
+from dd_rl.backends.product import product, repeated
 from dd_rl.networks.shapes import Extent, Head, Network
 from dd_rl.spaces import Discrete, Spaces
 

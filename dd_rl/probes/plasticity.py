@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from dd_rl.agents.roles import Role, networks_of
+from dd_rl.backends.devices import unbatched_on_cpu
 from dd_rl.deferred import jax, jnp, optax
-from dd_rl.devices import unbatched_on_cpu
 from dd_rl.networks import Head
 from dd_rl.probes.base import Probe, Scheduled, Snapshot
 from dd_rl.settings import NonNegative

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
+from dd_rl.backends.devices import unbatched_on_cpu
 from dd_rl.deferred import jax, jnp
-from dd_rl.devices import unbatched_on_cpu
 from dd_rl.probes.base import Scheduled, Snapshot
 from dd_rl.settings import Count, Whole, whole_number
 

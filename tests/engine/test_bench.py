@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dd_rl.cli import app
-from dd_rl.engine import bench
+from dd_rl.runtime import bench
 
 HUGE = ["seeds=100_000", "episodes=50_000", "network.hidden=[4]", "agent.warmup_steps=4_000_000"]
 

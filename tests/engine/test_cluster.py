@@ -9,10 +9,10 @@ import pytest
 
 from dd_rl import InputError
 from dd_rl.cli.status import status_lines
-from dd_rl.engine import cluster, driver
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.request import Request
-from dd_rl.engine.resources import Worker
+from dd_rl.planning.plan import Plan
+from dd_rl.planning.resources import Worker
+from dd_rl.runtime import cluster, driver
+from dd_rl.runtime.request import Request
 
 GIB = 1 << 30
 

@@ -6,7 +6,7 @@ import platformdirs
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from dd_rl.engine.compile_cache import compile_cache
+from dd_rl.program.compile_cache import compile_cache
 
 
 @pytest.fixture(params=["ours", "the user's"])

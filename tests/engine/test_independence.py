@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import xarray
 
-from dd_rl.engine import pace, planner
+from dd_rl.planning import planner
+from dd_rl.runtime import pace
 from tests.helpers import (
     NEURAL_AGENTS,
     PROBES,

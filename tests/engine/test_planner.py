@@ -1,10 +1,10 @@
 import pytest
 
 from dd_rl import DQN, FrozenLake, Sweep
-from dd_rl.engine import costs
-from dd_rl.engine.blueprint import Blueprint, Blueprints
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.planner import plan_groups
+from dd_rl.planning import costs
+from dd_rl.planning.blueprint import Blueprint, Blueprints
+from dd_rl.planning.plan import Plan
+from dd_rl.planning.planner import plan_groups
 from tests.helpers import ROOT
 
 

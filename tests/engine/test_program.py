@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dd_rl import DQN, FrozenLake, InputError, Sweep
-from dd_rl.engine import planner
-from dd_rl.engine.plan import Plan
+from dd_rl.planning import planner
+from dd_rl.planning.plan import Plan
 from dd_rl.settings import MAX_STEPS
 from tests.helpers import program_of
 

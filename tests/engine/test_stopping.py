@@ -11,10 +11,10 @@ import pytest
 
 import dd_rl
 from dd_rl import InputError
-from dd_rl.engine import training
-from dd_rl.engine.forecast import Forecast
-from dd_rl.engine.stopping import Outcome, Stop
-from dd_rl.engine.workload import Updates
+from dd_rl.runtime import chunks
+from dd_rl.runtime.forecast import Forecast
+from dd_rl.runtime.stopping import Outcome, Stop
+from dd_rl.runtime.workload import Updates
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.manifest import Block
 from dd_rl.store.marker import FILE, Marker
@@ -35,9 +35,9 @@ class Simulation:
         self.stop, self.now, self.step = Stop(), 0.0, 0
         self.chunks, self.saves, self.after_chunk = [], [], lambda: None
         self.program.advance = self.advance
-        patch.setattr(training, "time", SimpleNamespace(perf_counter=lambda: self.now))
-        patch.setattr(training, "Recorder", lambda *_: self)
-        patch.setattr(training, "save", self.save)
+        patch.setattr(chunks, "time", SimpleNamespace(perf_counter=lambda: self.now))
+        patch.setattr(chunks, "Recorder", lambda *_: self)
+        patch.setattr(chunks, "save", self.save)
 
     def advance(self, states, steps):
         seconds = 1e-3
@@ -62,7 +62,7 @@ class Simulation:
         with BlockWriter(self.folder, self.block, {}) as writer:
             self.marker = writer.marker
             forecast = Forecast(self.program, writer.marker, 0)
-            training.train(self.program, [], writer, forecast, self.stop, self.after_chunk)
+            chunks.train(self.program, [], writer, forecast, self.stop, self.after_chunk)
 
     def committed_steps(self):
         marker = Marker.read(self.block.folder(self.folder) / FILE)
@@ -149,8 +149,8 @@ def test_a_stop_that_cannot_wait_says_what_was_lost(simulate, monkeypatch, check
             over.wait()
         return reports
 
-    monkeypatch.setattr(training, "jax", SimpleNamespace(device_get=hang_at_last))
-    monkeypatch.setattr(training, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(chunks, "jax", SimpleNamespace(device_get=hang_at_last))
+    monkeypatch.setattr(chunks, "PATIENCE_SECONDS", 0)
     with pytest.raises(Stop):
         simulation.train()
     over.set()
@@ -194,7 +194,7 @@ def test_a_command_ends_wherever_it_is(tmp_path, phase):
     )
     program = f"""
 import hashlib, os, signal, threading, time
-from dd_rl.engine import stopping
+from dd_rl.runtime import stopping
 stopping._DEADLINE_SECONDS = 0.2
 def kill(*_):
     os.kill(os.getpid(), signal.SIGTERM)

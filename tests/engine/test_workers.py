@@ -13,11 +13,11 @@ import pytest
 
 import dd_rl
 from dd_rl import InputError
-from dd_rl.engine import cluster
-from dd_rl.engine.forecast import run_costs
-from dd_rl.engine.plan import Plan
-from dd_rl.engine.program import Program
-from dd_rl.engine.resources import Worker, parse_memory
+from dd_rl.planning.plan import Plan
+from dd_rl.planning.resources import Worker, parse_memory
+from dd_rl.program.program import Program
+from dd_rl.runtime import cluster
+from dd_rl.runtime.forecast import run_costs
 from dd_rl.store.manifest import Manifest
 from tests.helpers import (
     QUICK_FLAGS,

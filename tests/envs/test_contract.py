@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import dd_rl
 from dd_rl import Gymnax, InputError
-from dd_rl.engine.plan import Plan
 from dd_rl.envs import trial
+from dd_rl.planning.plan import Plan
 from dd_rl.probes.held_out import held_out
 from dd_rl.spaces import Box, Discrete
 from tests import toy_envs

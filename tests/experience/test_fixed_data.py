@@ -8,10 +8,10 @@ import pytest
 
 import dd_rl
 from dd_rl import noise
-from dd_rl.engine import costs
-from dd_rl.engine.planner import plan_groups
 from dd_rl.experience import FixedData
 from dd_rl.networks.model import Model
+from dd_rl.planning import costs
+from dd_rl.planning.planner import plan_groups
 from dd_rl.store.status import Status, snapshot
 from tests.agents.numpy_agents import LAKE, Net
 from tests.helpers import ROOT, policy_of

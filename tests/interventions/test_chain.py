@@ -8,8 +8,8 @@ import pytest
 
 import dd_rl
 from dd_rl import interventions, probes
-from dd_rl.engine.update import update
 from dd_rl.experience import Transition
+from dd_rl.training.update import update
 from tests.helpers import (
     NEURAL_AGENTS,
     QUICK_AGENTS,

@@ -5,9 +5,9 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import dd_rl
-from dd_rl.engine.events import intervene
-from dd_rl.engine.lanes import Lanes
-from dd_rl.engine.run import Budget
+from dd_rl.training.events import intervene
+from dd_rl.training.lanes import Lanes
+from dd_rl.training.run import Budget
 from tests.helpers import (
     NEURAL_AGENTS,
     QUICK_AGENTS,

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dd_rl.devices import cpu_compiler_options
-from dd_rl.networks.product import narrow_by_columns, product, repeated
+from dd_rl.backends.devices import cpu_compiler_options
+from dd_rl.backends.product import narrow_by_columns, product, repeated
 from tests.conftest import OPTIMISED
 
 # One of each arrangement, with sizes that leave part of a tile over.

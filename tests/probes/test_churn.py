@@ -5,8 +5,8 @@ import pytest
 from scipy.special import log_softmax
 
 import dd_rl
-from dd_rl.engine.history import History
 from dd_rl.probes.held_out import held_out
+from dd_rl.training.history import History
 from tests.helpers import QUICK_AGENTS, playing, policy_of
 
 STATES = dd_rl.FrozenLake().mdp().live_states

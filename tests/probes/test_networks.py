@@ -9,10 +9,10 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import dd_rl
-from dd_rl.engine.measure import measure
 from dd_rl.probes.held_out import held_out_step
 from dd_rl.probes.plasticity import effective_rank
 from dd_rl.probes.sharpness import top_eigenvalue
+from dd_rl.training.measure import measure
 from tests.helpers import QUICK_AGENTS, one_run, playing, title
 
 

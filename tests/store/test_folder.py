@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import dd_rl
 from dd_rl import InputError
 from dd_rl.cli import app
-from dd_rl.engine.program import Program
+from dd_rl.program.program import Program
 from dd_rl.store.block import locked
 from dd_rl.store.manifest import Manifest
 

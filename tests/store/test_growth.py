@@ -8,8 +8,8 @@ import xarray
 
 import dd_rl
 from dd_rl import InputError
-from dd_rl.engine import planner
-from dd_rl.engine.program import Program
+from dd_rl.planning import planner
+from dd_rl.program.program import Program
 from dd_rl.store.manifest import FORMAT_VERSION, Manifest
 from dd_rl.store.marker import Marker
 from dd_rl.terminal import Display

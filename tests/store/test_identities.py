@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import dd_rl
 from dd_rl import InputError, Sweep
-from dd_rl.engine.plan import _manifest
 from dd_rl.identity import plain
+from dd_rl.planning.plan import _manifest
 from dd_rl.store.growth import new_numbers
 from dd_rl.store.manifest import Manifest
 from dd_rl.store.migrations.version_2_digests import class_digest

@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from dd_rl.devices import use_all_cores
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class

@@ -1,0 +1,1 @@
+"""All that differs between CPU, GPU and TPU."""

@@ -1,1 +1,0 @@
-"""One run's loop, and everything that makes many of it."""

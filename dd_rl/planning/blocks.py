@@ -1,0 +1,171 @@
+"""Cutting a sweep into blocks: a share for each worker, and waves that fit its memory."""
+
+import bisect
+import heapq
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+
+from dd_rl.errors import InputError
+from dd_rl.planning import costs, footprint
+from dd_rl.planning.blueprint import Blueprints, size_in_bytes
+from dd_rl.planning.planner import group_seconds, hardware, lanes_for
+from dd_rl.settings import divide_up
+from dd_rl.store.manifest import Group
+from dd_rl.terminal import describe_bytes
+
+_NEARLY_FREE = 1.1
+_PIECES_EACH = 4  # that a worker gets at least, of the groups that are costly to slice
+# A CPU gains nothing from larger waves than these, which save and stop within seconds.
+_WAVE_BYTES, _WAVE_RUNS, _ROUND_SECONDS = 128 << 20, 8192, 1.0  # for each device
+_ROUND_STEPS = 64
+# Nothing is saved while a wave compiles. This many ordinary groups take about half a minute.
+_WAVE_GROUPS = 16
+
+
+def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
+    """Some of a group's runs, in the shape that their saved state has."""
+    if len(runs) == len(group.runs):
+        return group
+    shared = blueprints[group].template
+    return Group(
+        runs=list(runs),
+        lanes=lanes_for(shared, len(runs), jax.local_device_count(), hardware()),
+        padded_to={"hidden": shared.network.hidden, "channels": shared.network.channels or ()},
+    )
+
+
+def seconds_of(blueprints: Blueprints, group: Group, runs: int) -> float:
+    """The time that one worker takes for `runs` of the group's."""
+    shared = blueprints[group].template
+    return group_seconds(blueprints.sweep, shared, runs, jax.local_device_count(), hardware())
+
+
+def deal(
+    blueprints: Blueprints, blocks: Sequence[Sequence[Group]], left: Sequence[float], workers: int
+) -> list[dict[int, list[Group]]]:
+    """For each block, the groups that each worker takes. `left` is the share of each that is not done.
+
+    Where it costs little, every worker gets a slice of a group, which balances them whatever its true cost.
+    """
+    groups = [(index, group) for index, block in enumerate(blocks) for group in block]
+    whole = [left[index] * seconds_of(blueprints, group, len(group.runs)) for index, group in groups]
+    total, pieces = max(sum(whole), 1e-9), []
+    for (index, group), seconds in zip(groups, whole, strict=True):
+        runs = len(group.runs)
+        each, extra = divmod(runs, workers)
+        sliced = left[index] * sum(
+            count * seconds_of(blueprints, group, max(1, size))
+            for count, size in ((extra, each + 1), (workers - extra, each))
+        )
+        count = (
+            workers
+            if sliced <= _NEARLY_FREE * seconds
+            else math.ceil(_PIECES_EACH * workers * seconds / total)
+        )
+        count = max(1, min(count, workers, runs))
+        for first in range(count):
+            own = group.runs[first::count]
+            pieces.append((left[index] * seconds_of(blueprints, group, len(own)), index, group, own))
+    loads = [(0.0, worker) for worker in range(workers)]
+    taken: dict[tuple[int, int], list[int]] = {}
+    for seconds, _, group, own in sorted(pieces, key=lambda piece: -piece[0]):
+        load, worker = loads[0]
+        heapq.heapreplace(loads, (load + seconds, worker))
+        taken.setdefault((id(group), worker), []).extend(own)
+    dealt: list[dict[int, list[Group]]] = [{} for _ in blocks]
+    for index, group in groups:
+        for worker in range(workers):
+            if own := taken.get((id(group), worker), []):
+                dealt[index].setdefault(worker, []).append(part_of(blueprints, group, sorted(own)))
+    return dealt
+
+
+def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool) -> list[list[Group]]:
+    """Parts of `groups` that each fit in `memory`. Runs that have `started` are not parted for less."""
+    # Evenly, so that the last wave is not left with too few runs for the devices.
+    compiling = max(1, _compiling(blueprints, groups))
+    most_compiling = divide_up(compiling, divide_up(compiling, _WAVE_GROUPS))
+
+    def fits(wave: Sequence[Group]) -> bool:
+        if not started and not _is_nimble(blueprints, wave, most_compiling):
+            return False
+        return footprint.memory_bytes(blueprints, wave) <= memory
+
+    if fits(groups):
+        return [list(groups)]
+    found: list[list[Group]] = []
+    wave: list[Group] = []
+    for group in groups:
+        if fits([*wave, group]):
+            wave.append(group)
+        elif fits([group]):
+            found.append(wave)
+            wave = [group]
+        else:
+            found += [[part] for part in _equal_parts(blueprints, group, fits, memory)]
+    return [each for each in (*found, wave) if each]
+
+
+def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    return sum(costs.complexity(blueprints[group].template) for group in groups)
+
+
+def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
+    """Whether the wave soon starts, and then stops and saves within seconds."""
+    devices, runs = jax.local_device_count(), sum(len(group.runs) for group in wave)
+    if runs <= devices:  # a smaller one would leave devices idle
+        return True
+    if _compiling(blueprints, wave) > most_compiling:
+        return False
+    if hardware() is not costs.CPU:
+        return True
+    shortest_round = sum(
+        max(_ROUND_STEPS, shared.experience.stride)
+        * costs.step_seconds(shared, costs.CPU, group.lanes)
+        * divide_up(len(group.runs), group.lanes)
+        for group in wave
+        for shared in [blueprints[group].template]
+    )
+    return (
+        runs <= _WAVE_RUNS * devices
+        and footprint.state_bytes(blueprints, wave) <= _WAVE_BYTES * devices
+        and shortest_round <= _ROUND_SECONDS * devices
+    )
+
+
+def _equal_parts(
+    blueprints: Blueprints, group: Group, fits: Callable[[Sequence[Group]], bool], memory: int
+) -> list[Group]:
+    """They are of one size where they can be, so that they share a compiled program."""
+    runs, devices = group.runs, jax.local_device_count()
+
+    def first(count: int) -> list[Group]:
+        return [part_of(blueprints, group, runs[:count])]
+
+    most = bisect.bisect_left(range(1, len(runs)), True, key=lambda count: not fits(first(count)))
+    if not most:
+        raise InputError(_too_large(blueprints, first(1), memory))
+    size = divide_up(len(runs), divide_up(len(runs), most))
+    size = min(divide_up(size, devices) * devices, most - most % devices or most)
+    size = size if fits(first(size)) else most
+    parts = [part_of(blueprints, group, runs[start : start + size]) for start in range(0, len(runs), size)]
+    return [part.model_copy(update={"lanes": min(parts[0].lanes, len(part.runs))}) for part in parts]
+
+
+def _too_large(blueprints: Blueprints, alone: list[Group], memory: int) -> str:
+    blueprint = blueprints[alone[0]]
+    setup, state = blueprint.template, blueprint.state_shapes
+    causes = {
+        "data.transitions" if setup.data else "agent.buffer_size": size_in_bytes(state.actor.memory),
+        "network.hidden": size_in_bytes((state.learner, state.copied_target)),
+        "the lags of churn": size_in_bytes(state.history),
+        "the rows in a batch or rollout": costs.working_bytes(setup) - 16 * setup.parameters(),
+    }
+    needed, cause = footprint.memory_bytes(blueprints, alone), max(causes, key=causes.__getitem__)
+    advice = f"lower {cause}, or allow" if 10 * causes[cause] > needed - memory else "allow"
+    return (
+        f"a single run of {setup.agent.title()} in {setup.env.title()} needs about {describe_bytes(needed)} "
+        f"of memory, and there is {describe_bytes(memory)}; {advice} more with --memory"
+    )

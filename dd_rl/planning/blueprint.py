@@ -1,0 +1,133 @@
+"""What tracing tells about one run of a group, worked out once for all the groups of that kind."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dd_rl.errors import InputError
+from dd_rl.networks.shapes import Extent
+from dd_rl.planning.planner import template
+from dd_rl.plugins import users_code
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Setup, Sweep
+from dd_rl.training.lanes import Lanes
+from dd_rl.training.loop import Log, Schedule, advance, empty_log, log_lengths
+from dd_rl.training.run import Budget, Inputs, Run, State
+
+_SHORTEST = Schedule(1, 1, True, 1)
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+@contextmanager
+def numerics(sweep: Sweep) -> Iterator[None]:
+    with jax.default_matmul_precision(sweep.precision), jax.enable_x64(False):
+        yield
+
+
+class _Traced(NamedTuple):
+    state: State
+    statistic_names: list[str]
+    log: Log
+
+
+class Blueprint:
+    def __init__(self, sweep: Sweep, template: Setup, padded: bool) -> None:
+        self._sweep, self.template, self.padded = sweep, template, padded
+        # Jitted so that the shapes and the program come from one trace.
+        self.start = jax.jit(
+            lambda inputs: Run.of(template, inputs).initial_state(sweep.episodes is not None)
+        )
+
+    def inputs(self, setups: Sequence[Setup]) -> tuple[dict[str, Any], Extent | None]:
+        """The numbers and extents of `setups`, along a first axis."""
+        with np.errstate(over="ignore"):  # a number too large for float32 makes its run diverge
+            numbers = jax.tree.map(
+                lambda *values: np.array(values, np.float32), *(setup.numbers() for setup in setups)
+            )
+        if not self.padded:
+            return numbers, None
+        extents = [Extent.of(setup.network, len(self.template.network.hidden)) for setup in setups]
+        fields = [np.array(field, np.int32) for field in zip(*extents, strict=True)]
+        # An empty array among the inputs crashes the compiler of JAX 0.11.2.
+        return numbers, Extent(*(field if field.size else () for field in fields))
+
+    @property
+    def state_shapes(self) -> State:
+        return self._traced.state
+
+    @property
+    def statistic_names(self) -> list[str]:
+        return self._traced.statistic_names
+
+    def log_shapes(self, schedule: Schedule) -> Log:
+        def lengthened(tree: Any, length: int) -> Any:
+            return jax.tree.map(lambda leaf: leaf.update(shape=(length, *leaf.shape[1:])), tree)
+
+        episodes, records = map(
+            lengthened, self._traced.log, log_lengths(self.template.experience.stride, schedule)
+        )
+        return Log(episodes if schedule.logs_episodes else None, records)
+
+    @cached_property
+    def _traced(self) -> _Traced:
+        """Tracing is where faults in the user's code or parameters come to light."""
+        template, names = self.template, []
+
+        def trace(inputs: Inputs) -> tuple[State, Log]:
+            run, state, one = Run.of(template, inputs), self.start(inputs), jnp.int32(1)
+            names.extend(run.statistic_names(state.learner, state.actor.observation))
+            log = empty_log(run, state, _SHORTEST)
+            if self._sweep.sources:
+                advance(run, Lanes(1), _SHORTEST, Budget(one, one), one, state, log)
+            return state, log
+
+        own = jax.tree.map(lambda leaf: leaf[0], self.inputs([template]))
+        doing = f"running {template.agent.kind()} in {template.env.kind()}"
+        if template.agent.needs_bounds and not template.env.spaces().bounded:
+            raise InputError(
+                f"{template.agent.kind()} squashes its actions into bounds, and those of "
+                f"{template.env.kind()} lack one; give its action_space finite bounds, or use ppo"
+            )
+        with numerics(self._sweep), users_code(doing):
+            template.env.check(needs_ends=self._sweep.episodes is not None)
+            state, log = jax.eval_shape(trace, Inputs(np.uint32(0), *own, np.True_))  # type: ignore[call-arg, arg-type]
+        for name in (log.records.measurement.values.keys() - {"mean_reward"}) & self._sweep.axes.keys():
+            raise InputError(
+                f"{name!r} names both a measurement and an axis of the grid; rename the measurement"
+            )
+        return _Traced(state, names, log)
+
+
+class Blueprints:
+    """A sweep's blueprints, by group."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self._known: dict[Any, Blueprint] = {}
+        self._by_cells: dict[Any, Blueprint] = {}
+
+    def __getitem__(self, group: Group) -> Blueprint:
+        cells = np.unique(np.array(group.runs) // len(self.sweep.seeds))
+        key = cells.tobytes(), tuple((group.padded_to or {}).items())
+        if key not in self._by_cells:
+            self._by_cells[key] = self._find(group, [self.sweep.setups[cell] for cell in cells])
+        return self._by_cells[key]
+
+    def _find(self, group: Group, setups: Sequence[Setup]) -> Blueprint:
+        shared = template(setups)
+        if group.padded_to:
+            shared = replace(shared, network=shared.network.model_copy(update=group.padded_to))
+        padded = any(setup.network != shared.network for setup in setups)
+        key = shared.structure(), shared.network, padded
+        if key not in self._known:
+            self._known[key] = Blueprint(self.sweep, shared, padded)
+        return self._known[key]

@@ -1,0 +1,90 @@
+"""Rough costs, from which the planner chooses shapes and the driver estimates the time left."""
+
+import math
+from dataclasses import dataclass
+
+from dd_rl.envs import DMControl, ProceduralLake
+from dd_rl.networks.shapes import parameter_shapes
+from dd_rl.spaces import Box
+from dd_rl.sweep import Setup
+from dd_rl.training.run import is_tabulated
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Costs in seconds, on one device."""
+
+    compile: float  # a group
+    launch: float  # the fixed part of a step or an update, which a whole tile shares
+    read: float  # reading a parameter, once for a forward pass
+    update: float  # the optimiser's pass over a parameter
+    multiply_add: float
+    tile_words: int  # not a time: how many random words a tile may hold at once
+
+
+CPU = Hardware(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, tile_words=1 << 19)
+# From data sheets, not from measurement: some tens of kernels a step, 1 TB/s, and 10 TFLOP/s.
+ACCELERATOR = Hardware(
+    compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13, tile_words=1 << 26
+)
+
+
+_WIDEST_OWN, _WORTH_THREADS = 768, 10_000_000
+
+
+def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
+    """In one row's pass through all of the agent's networks."""
+    spaces, network = setup.env.spaces(), setup.network
+    multiply_adds, units = 0, spaces.observation.size
+    for path, shape in parameter_shapes(network, setup.heads(), spaces).items():
+        if path[-1] == "kernel":
+            places = 1
+            if path[1].startswith("conv_") and isinstance(spaces.observation, Box):
+                places = math.prod(spaces.observation.shape[:2])
+            multiply_adds, units = multiply_adds + places * math.prod(shape), units + places * shape[-1]
+    return multiply_adds, units
+
+
+def _rows(setup: Setup) -> int:
+    return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
+
+
+def suits_library(setup: Setup, cores: int) -> bool:
+    """Whether a library multiplies faster than XLA's own code: it blocks for the cache, and uses threads."""
+    work = _rows(setup) * _multiply_adds_and_units(setup)[0]
+    wide = max(setup.network.hidden, default=0) > _WIDEST_OWN and _rows(setup) > 1
+    # Convolutions and physics are also slower in a single kernel.
+    return (
+        bool(setup.network.channels)
+        or isinstance(setup.env, DMControl)
+        or wide
+        or (cores > 1 and work > _WORTH_THREADS)
+    )
+
+
+def complexity(setup: Setup) -> int:
+    """The work of compiling a group, in ordinary groups. A procedural lake's solvers outweigh the rest."""
+    return 3 if isinstance(setup.env, ProceduralLake) else 1
+
+
+def compile_seconds(setup: Setup, hardware: Hardware) -> float:
+    return hardware.compile * complexity(setup)
+
+
+def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:
+    """The time for a tile of `lanes` runs to take one environment step each."""
+    experience, parameters = setup.experience, setup.parameters()
+    multiply_adds, _ = _multiply_adds_and_units(setup)
+
+    def forward(rows: int) -> float:
+        return parameters * hardware.read + rows * multiply_adds * hardware.multiply_add
+
+    acting = 0 if is_tabulated(setup) else experience.rollout_steps * forward(experience.num_envs)
+    update = parameters * hardware.update + (3 if is_tabulated(setup) else 4) * forward(_rows(setup))
+    launches = hardware.launch * (experience.rollout_steps + 2 * experience.updates)
+    return (launches + lanes * (acting + experience.updates * update)) / experience.stride
+
+
+def working_bytes(setup: Setup) -> int:
+    """What one update touches: parameters, moments and gradients, and a batch's activations."""
+    return 16 * setup.parameters() + 8 * _rows(setup) * _multiply_adds_and_units(setup)[1]

@@ -1,0 +1,80 @@
+"""How much memory and disk a block of runs needs, from shapes alone."""
+
+from collections.abc import Sequence
+
+import jax
+
+from dd_rl.planning import costs
+from dd_rl.planning.blueprint import Blueprint, Blueprints, size_in_bytes
+from dd_rl.planning.planner import hardware, typical_steps
+from dd_rl.program.batch import slot_count
+from dd_rl.program.program import devices_for, schedule_for
+from dd_rl.spaces import Discrete
+from dd_rl.store.block import PENDING_BYTES
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Sweep
+
+# On the CPU, as `benchmarks/scaling.py` finds them.
+_PROCESS_BYTES = 390 << 20  # JAX and its compiler
+_GROUP_BYTES = 60 << 20  # compiling one
+_SAVING_COPIES, _WRITING_COPIES = 2, 3  # of the state, and of the metrics that wait for a commit
+_DRAWING_COPIES = 5  # of one variable
+
+
+def state_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    return sum(size_in_bytes(blueprints[group].state_shapes) * len(group.runs) for group in groups)
+
+
+def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    """The states, two chunks' logs, and a tile's working copies on each device."""
+    devices, schedule = len(devices_for(groups)), schedule_for(blueprints.sweep, groups)
+    total = tile = 0
+    for group in groups:
+        blueprint = blueprints[group]
+        state, log = size_in_bytes(blueprint.state_shapes), size_in_bytes(blueprint.log_shapes(schedule))
+        total += slot_count(group, devices) * (state + 2 * log)
+        tile = max(tile, group.lanes * (state + costs.working_bytes(blueprint.template)))
+    return total + devices * tile
+
+
+def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache."""
+    on_devices = device_bytes(blueprints, groups)
+    if hardware() is not costs.CPU:
+        return on_devices
+    compiling = sum(_GROUP_BYTES * costs.complexity(blueprints[group].template) for group in groups)
+    metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
+    saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
+    return int(_PROCESS_BYTES + compiling + on_devices + saving)
+
+
+def figure_bytes(sweep: Sweep) -> int:
+    """The peak of a process that goes on to draw the results' figures."""
+    points = sweep.episodes or (sweep.last_step or 0) // sweep.probe_every
+    return _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
+
+
+def _metric_bytes(sweep: Sweep, blueprint: Blueprint) -> int:
+    """One run's, before compression."""
+    log = blueprint.log_shapes(schedule_for(sweep, []))
+    per_step = sum(leaf.size // len(leaf) for leaf in jax.tree.leaves(log.records.measurement.values))
+    measurements = typical_steps(sweep, blueprint.template) // sweep.probe_every + 1
+    return 4 * (per_step * measurements + (2 + len(blueprint.statistic_names)) * (sweep.episodes or 0))
+
+
+def disk_bytes(blueprints: Blueprints, blocks: Sequence[Sequence[Group]]) -> int:
+    """The metrics, each block's two checkpoints, and a third while one block saves."""
+    metrics, checkpoints = 0, []
+    for groups in blocks:
+        checkpoints.append(sum(len(group.runs) * _saved_bytes(blueprints[group]) for group in groups))
+        metrics += sum(
+            len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups
+        )
+    return metrics + 2 * sum(checkpoints) + max(checkpoints)
+
+
+def _saved_bytes(blueprint: Blueprint) -> int:
+    """Floats hardly compress, and a buffer of small integers does to a tenth or so."""
+    state = blueprint.state_shapes
+    discrete = isinstance(blueprint.template.env.spaces().observation, Discrete)
+    return size_in_bytes(state) - discrete * size_in_bytes(state.actor.memory) * 9 // 10

@@ -1,0 +1,100 @@
+"""Which runs share a compiled loop, and in what shape."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import jax
+
+from dd_rl.networks.shapes import envelope
+from dd_rl.planning import costs
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Setup, Sweep
+
+Batching = Literal["auto", "padded", "exact"]
+
+_TYPICAL_EPISODE = 50  # steps: a guess, which affects only speed
+_CACHE_BYTES = 1 << 20
+_MANY_LANES, _MANY_STEPS = 128, 10_000_000
+_MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
+
+
+def hardware() -> costs.Hardware:
+    return costs.CPU if jax.default_backend() == "cpu" else costs.ACCELERATOR
+
+
+def template(setups: Sequence[Setup]) -> Setup:
+    """The setup that is compiled for all of `setups`."""
+    return replace(setups[0], network=envelope({setup.network: None for setup in setups}))
+
+
+def typical_steps(sweep: Sweep, setup: Setup) -> int:
+    return sweep.last_step or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
+
+
+def plan_groups(
+    sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware, runs: Iterable[int] | None = None
+) -> list[Group]:
+    """Group the runs, or all, by structure, and within that by architecture, padding where it pays."""
+    by_cell, seeds = defaultdict(list), len(sweep.seeds)
+    for run in range(sweep.runs) if runs is None else map(int, runs):
+        by_cell[run // seeds].append(run)
+    families: dict[tuple, dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for cell, own in by_cell.items():
+        setup = sweep.setups[cell]
+        families[setup.structure()][setup.network.structure()] += own
+    groups = []
+    for family in families.values():
+        architectures = sorted(family.values(), key=lambda own: _setup_of(sweep, own[0]).parameters())
+        if batching == "auto":
+            parts = _cheapest_parts(sweep, architectures, devices, machine)
+        else:
+            parts = [[each] for each in architectures] if batching == "exact" else [architectures]
+        for part in parts:
+            padded = template([_setup_of(sweep, own[0]) for own in part])
+            members = [run for own in part for run in own]
+            groups.append(Group(runs=members, lanes=lanes_for(padded, len(members), devices, machine)))
+    return groups
+
+
+def _setup_of(sweep: Sweep, run: int) -> Setup:
+    return sweep.setups[run // len(sweep.seeds)]
+
+
+def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> float:
+    """To compile and train a group of `runs` runs."""
+    lanes = lanes_for(setup, runs, devices, machine)
+    tiles = max(1.0, runs / lanes / devices)
+    training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, machine, lanes)
+    return costs.compile_seconds(setup, machine) + training
+
+
+def lanes_for(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
+    """How many runs a device trains at once: all of its share, or on a CPU one, or what fits in its cache."""
+    share = math.ceil(runs / devices)
+    if machine is not costs.CPU:
+        return share
+    most = _CACHE_BYTES // costs.working_bytes(setup)
+    # A lone run's loop is quicker to compile, and only very many small runs beat it.
+    if most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS:
+        return 1
+    return math.ceil(share / math.ceil(share / most))
+
+
+def _cheapest_parts(
+    sweep: Sweep, architectures: list[list[int]], devices: int, machine: costs.Hardware
+) -> list[list[list[int]]]:
+    """Cut the architectures' runs, ordered by size, into the consecutive parts of least total time."""
+    best: list[tuple[float, list[list[list[int]]]]] = [(0.0, [])]
+    for stop in range(1, len(architectures) + 1):
+        options, runs = [], 0
+        padded = _setup_of(sweep, architectures[stop - 1][0])
+        for start in reversed(range(max(0, stop - _MAX_CANDIDATES), stop)):
+            runs += len(architectures[start])
+            padded = template([padded, _setup_of(sweep, architectures[start][0])])
+            options.append((best[start][0] + group_seconds(sweep, padded, runs, devices, machine), start))
+        seconds, start = min(options, key=lambda option: option[0])
+        best.append((seconds, [*best[start][1], architectures[start:stop]]))
+    return best[-1][1]

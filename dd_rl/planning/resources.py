@@ -1,0 +1,58 @@
+"""What this process has to work with: its place among the workers, and its memory."""
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from dd_rl.backends import cgroups
+from dd_rl.backends.devices import available_host_memory, free_memory, use_all_cores
+from dd_rl.deferred import jax
+from dd_rl.errors import InputError
+
+MAX_WORKERS = 1000  # the size of a job array under SLURM's defaults
+_LEAST_BYTES = 1 << 20
+
+
+class Worker(NamedTuple):
+    index: int  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
+
+    @staticmethod
+    def of(given: tuple[int, int] | str | None) -> "Worker":
+        """From (I, N) or "I/N". By default, this process's place under `jax.distributed`."""
+        if given is None:
+            use_all_cores()
+            return Worker(jax.process_index(), jax.process_count())
+        text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+        numbers = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if not numbers or not int(numbers[1]) < int(numbers[2]) <= MAX_WORKERS:
+            raise InputError(
+                f"worker: {given!r} should be I/N, for worker I of N: I counts from 0, "
+                f"and N is at most {MAX_WORKERS:,}"
+            )
+        return Worker(int(numbers[1]), int(numbers[2]))
+
+
+def parse_memory(given: int | float | str | None) -> int | None:
+    if given is None:
+        return None
+    spelled = re.sub(r"(?i)([kmgt])$", r"\1iB", str(given).strip())  # SLURM's 4G is 4 GiB
+    with suppress(ValueError):
+        spelled = f"{float(spelled):.0f}"
+    with suppress(ValidationError):
+        if (size := TypeAdapter(ByteSize).validate_python(spelled)) >= _LEAST_BYTES and "," not in spelled:
+            return int(size)
+    raise InputError(f"memory: {given!r} should be a size with its unit, such as 4GiB or 800MB")
+
+
+def free_host_memory() -> int:
+    """With what this process has already."""
+    return int(min(available_host_memory() + psutil.Process().memory_info().rss, cgroups.memory_limit()))
+
+
+def memory_budget(asked: int | None) -> int:
+    """On the CPU, for the whole process; on accelerators, for all of them together."""
+    return asked or (free_host_memory() if jax.default_backend() == "cpu" else free_memory()) * 9 // 10

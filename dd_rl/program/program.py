@@ -1,0 +1,154 @@
+"""The compiled program: every group of a block advances in one call, on all devices."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from dd_rl.backends.devices import cpu_compiler_options
+from dd_rl.planning import costs
+from dd_rl.planning.blueprint import Blueprints, numerics
+from dd_rl.planning.planner import hardware
+from dd_rl.program.background import in_background
+from dd_rl.program.batch import Batch, Report, slot_count
+from dd_rl.program.compile_cache import compile_cache
+from dd_rl.settings import MAX_STEPS, divide_up
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Sweep
+from dd_rl.training.loop import Schedule
+from dd_rl.training.run import Budget, Inputs, State
+
+_LOG_BYTES = 64 << 20  # for all runs in one chunk
+_CAPACITIES = [1 << power for power in range(13, 3, -1)]
+_SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
+
+
+def devices_for(groups: Sequence[Group]) -> list[Any]:
+    return jax.local_devices()[: sum(divide_up(len(group.runs), group.lanes) for group in groups)]
+
+
+def schedule_for(sweep: Sweep, groups: Sequence[Group]) -> Schedule:
+    logs_episodes, devices = sweep.episodes is not None, len(devices_for(groups))
+    bytes_per_step = sum(slot_count(group, devices) for group in groups) * (
+        16 * logs_episodes + (256 + 32 * len(sweep.setups[0].lags)) / sweep.probe_every
+    )
+    capacity = next((each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1])
+    return Schedule(sweep.probe_every, capacity, logs_episodes, hardware().tile_words)
+
+
+class Program:
+    def __init__(self, sweep: Sweep, groups: Sequence[Group], blueprints: Blueprints | None = None) -> None:
+        self.sweep, self.groups, self.blueprints = sweep, groups, blueprints or Blueprints(sweep)
+        self.devices, self.schedule = devices_for(groups), schedule_for(sweep, groups)
+        self._mesh = Mesh(np.array(self.devices), ("slots",))
+        self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
+        self._compiled: dict[str, Any] = {}
+
+        self.batches: list[Batch] = []
+        load = np.zeros(len(self.devices))
+        for group in groups:
+            batch = Batch(sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
+            np.add.at(load, batch.devices, costs.step_seconds(batch.template, hardware()))
+            self.batches.append(batch)
+
+    def after(self, previous: "Program | None") -> Self:
+        """Take over what the wave before has compiled, if only its runs were different."""
+        if previous and previous._shape() == self._shape():
+            self._compiled = previous._compiled
+        return self
+
+    def _shape(self) -> Any:
+        return self.devices, [(batch.blueprint, batch.lanes, batch.slot_count) for batch in self.batches]
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._compiled)
+
+    @property
+    def executable(self) -> Any:
+        return self._compiled["chunk"].result()
+
+    def compile(self, saved: list[State] | None) -> list[State]:
+        """Compile, and return the states on the devices: `saved` ones, in run order, or first ones."""
+        self._inputs = self._place([batch.inputs for batch in self.batches])
+
+        def start(inputs: list[Inputs]) -> list[State]:
+            return [batch.start(each) for batch, each in zip(self.batches, inputs, strict=True)]
+
+        def chunk(states: list[State], inputs: list[Inputs], budget: Budget, steps: jax.Array) -> Any:
+            return _unzipped(
+                batch.advance(self.schedule, budget, steps, own_inputs, state)
+                for batch, own_inputs, state in zip(self.batches, inputs, states, strict=True)
+            )
+
+        shapes = [
+            jax.tree.map(
+                lambda leaf, slots=batch.slot_count: self._abstract(slots, leaf), batch.blueprint.state_shapes
+            )
+            for batch in self.batches
+        ]
+        with compile_cache():
+            # XLA compiles the first program while Python traces the second.
+            first = None if saved else self._compiling(self._sharded(start, _SLOTS), self._inputs)
+            sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
+            self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0)).result()
+            if first:
+                return first.result()(self._inputs)
+        assert saved
+        return [self._place(batch.to_slots(saved.pop(0))) for batch in self.batches]
+
+    def remeasure(self, states: list[State], chosen: list[np.ndarray]) -> tuple[list[State], list[Report]]:
+        """For the `chosen` runs of each group, whose budget has been raised. `states` is used up."""
+
+        def again(states: list[State], inputs: list[Inputs], chosen: list[jax.Array], budget: Budget) -> Any:
+            return _unzipped(
+                batch.remeasure(self.schedule, budget, slots, own_inputs, state)
+                for batch, slots, own_inputs, state in zip(self.batches, chosen, inputs, states, strict=True)
+            )
+
+        slots = self._place([batch.to_slots(each) for batch, each in zip(self.batches, chosen, strict=True)])
+        arguments = states, self._inputs, slots, self.budget
+        with compile_cache():
+            sharded = self._sharded(again, (_SLOTS, _SLOTS, _SLOTS, _SHARED), donate=0)
+            return self._compiling(sharded, *arguments).result()(*arguments)
+
+    def _compiling(self, function: Any, *arguments: Any) -> Any:
+        if function.__name__ not in self._compiled:
+            with numerics(self.sweep):
+                lowered = function.lower(*arguments)
+            self._compiled[function.__name__] = in_background(lowered.compile, self._compiler_options())
+        return self._compiled[function.__name__]
+
+    def advance(self, states: list[State], steps: int) -> tuple[list[State], list[Report]]:
+        """Start a chunk, and return at once. `states` is used up."""
+        return self.executable(
+            states, self._inputs, self.budget, np.int32(min(steps, self.schedule.capacity))
+        )
+
+    def _sharded(self, function: Callable[..., Any], specs: Any, donate: int | None = None) -> Any:
+        # Runs are independent, so devices never communicate.
+        mapped = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=_SLOTS, check_vma=False)
+        return jax.jit(mapped, donate_argnums=donate)
+
+    def _abstract(self, slots: int, leaf: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(
+            (slots, *leaf.shape), leaf.dtype, sharding=NamedSharding(self._mesh, _SLOTS)
+        )
+
+    def _place(self, tree: Any) -> Any:
+        return jax.device_put(tree, NamedSharding(self._mesh, _SLOTS))
+
+    def _compiler_options(self) -> dict[str, Any]:
+        if jax.default_backend() != "cpu":
+            return {}
+        devices = len(self.devices)
+        spare = jax.local_device_count() // devices
+        suits_library = any(costs.suits_library(each.template, spare) for each in self.batches)
+        # A user's own products are not arranged for XLA's code, and could be many times slower in it.
+        return cpu_compiler_options(devices, suits_library or bool(self.sweep.sources))
+
+
+def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:
+    return tuple(map(list, zip(*results, strict=True)))

@@ -1,0 +1,1 @@
+"""The host: driving the program, recording it, stopping it, and clusters."""

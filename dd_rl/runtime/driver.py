@@ -1,0 +1,141 @@
+"""Running a sweep: plan it, then train this worker's blocks one after another."""
+
+import time
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import jax
+import xarray
+
+from dd_rl.errors import InputError
+from dd_rl.planning.plan import Plan
+from dd_rl.planning.planner import Batching, typical_steps
+from dd_rl.planning.resources import Worker, parse_memory
+from dd_rl.runtime import chunks, states
+from dd_rl.runtime.forecast import Forecast, run_costs
+from dd_rl.runtime.jobs import Submission
+from dd_rl.runtime.preparation import prepare
+from dd_rl.runtime.stopping import Stop, stopping_in_order
+from dd_rl.store.block import BlockWriter
+from dd_rl.store.dataset import load
+from dd_rl.store.manifest import Block
+from dd_rl.store.status import Status, marker_of, snapshot
+from dd_rl.sweep import Sweep
+from dd_rl.terminal import Display, counted
+
+_POLL_SECONDS = 1.0
+
+
+def run(
+    sweep: Sweep,
+    out: str | PathLike[str] | None = None,
+    *,
+    batching: Batching = "auto",
+    fresh: bool = False,
+    progress: bool = True,
+    memory: int | float | str | None = None,
+    worker: tuple[int, int] | str | None = None,
+) -> xarray.Dataset:
+    """Train `sweep`, saving into the folder `out`, and return its results.
+
+    If `out` holds this sweep, or one with fewer seeds, axis values or steps, it trains only what is missing.
+    If it holds another, it is refused unless `fresh`, which moves the old results aside. `out` defaults to
+    `results/<file stem>`. What does not fit in `memory`, such as "4GiB", trains in waves.
+
+    With `worker=(i, n)`, it trains the i-th of n shares. Under `jax.distributed`, each process takes its
+    share unasked, and waits for the others.
+    """
+    with stopping_in_order(quiet=not progress) as stop:
+        return run_until(
+            stop, sweep, out, batching=batching, fresh=fresh, progress=progress, memory=memory, worker=worker
+        )
+
+
+def run_until(
+    stop: Stop,
+    sweep: Sweep,
+    out: str | PathLike[str] | None,
+    *,
+    batching: Batching,
+    fresh: bool,
+    progress: bool,
+    memory: int | float | str | None,
+    worker: tuple[int, int] | str | None,
+) -> xarray.Dataset:
+    """`run`, for a caller that already receives the signals in `stop`. The other arguments are the same."""
+    root = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
+    budget, place = parse_memory(memory), Worker.of(worker)
+    if fresh and place.count > 1:
+        raise InputError(
+            f"fresh: each of the {place.count} workers would move the others' results aside; "
+            f"rename {root} yourself, or choose another folder"
+        )
+    stop.outcome.unit = "updates" if sweep.updates else "steps"
+    with Display(progress, stop.outcome.unit) as display:
+        for remark in sweep.remarks():
+            display.say(remark)
+        display.begin(f"Planning {counted(sweep.runs, 'run')}")
+        plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
+        if worker is None:
+            Submission.forget(root)
+        own = [block for block in plan.manifest.blocks if block.worker == place.index]
+        _train(plan, root, own, stop, display)
+        stop.outcome.finished = True
+        if worker is None and jax.process_count() > 1:
+            _wait_for_the_others(root, display)
+    return load(root)
+
+
+def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display: Display) -> None:
+    sweep, manifest = plan.sweep, plan.manifest
+    markers = {block.name: marker_of(root, manifest, block) for block in blocks}
+    stop.outcome.saved = sum(int(marker.steps.sum()) for marker in markers.values())
+    waiting = [block for block in blocks if not markers[block.name].finished.all()]
+    if not waiting:
+        state = (
+            f"All {sweep.runs:,} runs in {root} are finished;"
+            if manifest.workers == 1
+            else "For this worker,"
+        )
+        display.say(f"{state} there is nothing to train.")
+    if steps := sum(markers[block.name].steps.sum() for block in waiting):
+        display.say(f"Resuming from {steps:,} steps")
+    costs = [
+        run_costs(plan.blueprints, block.groups).sum()
+        * (1 - Status.of([markers[block.name]], *manifest.budget).fraction)
+        for block in waiting
+    ]
+    measurements = max(typical_steps(sweep, setup) for setup in sweep.setups) // sweep.probe_every + 1
+    lengths = {"episode": sweep.episodes or 0, "step": measurements}
+    program = None
+    for number, block in enumerate(waiting, 1):
+        with BlockWriter(root, block, lengths) as writer:
+            writer.refuse_if_replanned(manifest)
+            marker = markers[block.name] = writer.marker
+            reopened = marker.reopen(*manifest.budget, sweep.probe_every)
+            if marker.finished.all():
+                continue
+            program = plan.program(block).after(program)
+            if not program.is_compiled:
+                wave = f"wave {number} of {len(waiting)}: " * (len(waiting) > 1)
+                display.begin(f"Compiling {wave}{counted(len(block.groups), 'group')} of runs")
+            marker.notes.worker, marker.notes.device = block.worker, plan.device
+            chunks.train(
+                program,
+                states.start(program, writer, reopened),
+                writer,
+                Forecast(program, marker, later_cost=sum(costs[number:])),
+                stop,
+                lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
+            )
+
+
+def _wait_for_the_others(root: Path, display: Display) -> None:
+    """`jax.distributed` ends every process soon after the first one leaves, and also if one dies."""
+    while True:
+        manifest, markers = snapshot(root)
+        if (status := Status.of(markers, *manifest.budget)).complete:
+            return
+        display.show(status)
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,90 @@
+"""Bringing a folder into line with a sweep, before anything trains."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from dd_rl.planning.growth import new_numbers
+from dd_rl.planning.plan import Plan, Stored
+from dd_rl.planning.planner import Batching
+from dd_rl.planning.resources import Worker
+from dd_rl.planning.revisions import revisions_since
+from dd_rl.store import commits, division, folder
+from dd_rl.store.manifest import FORMAT_VERSION, Manifest
+from dd_rl.store.status import Status, marker_of
+from dd_rl.sweep import Sweep
+from dd_rl.terminal import counted
+
+
+def prepare(
+    sweep: Sweep,
+    root: Path,
+    batching: Batching,
+    memory: int | None,
+    worker: Worker,
+    fresh: bool,
+    say: Callable[[str], None],
+) -> Plan:
+    """Workers may all do this at once: the first to change the manifest wins, and the others follow it."""
+    while True:
+        old = folder.stored_manifest(root)
+        try:
+            stored = _checked(sweep, root, old, worker, say) if old and not fresh else None
+            plan = Plan.of(sweep, batching, memory, worker, stored)
+            changed = not stored or stored.changed
+            if changed:
+                plan.refuse_if_disk_is_short(root, counting_stored=not fresh)
+            if old and fresh:
+                say(f"Moved the old results to {folder.move_aside(root, old)}")
+                old = None
+            if changed or plan.divisions:
+                _apply(plan, root, old, changed, say)
+            return plan
+        except folder.Replanned:
+            fresh = False
+
+
+def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
+    numbers, raised = new_numbers(root, old, sweep), old.model_copy(update={"sweep": sweep.resolved()})
+    grown, regrouped = (old.axes, old.budget) != (sweep.axes, raised.budget), old.workers != worker.count
+    grown |= not np.array_equal(numbers, np.arange(sweep.runs))
+    done = {}
+    # A plan that stands is this worker's business only in its own blocks.
+    for block in (block for block in old.blocks if grown or regrouped or block.worker == worker.index):
+        path = block.folder(root)
+        if commits.is_damaged(path, going_on=raised.budget != old.budget):
+            with folder.changing(root, old, [block]):
+                outcome = (
+                    "going on from the last intact one"
+                    if commits.roll_back(path)
+                    else "starting its runs again"
+                )
+            say(f"The newest save in {path} was damaged; {outcome}.")
+        status = Status.of([marker_of(root, raised, block)], *raised.budget)
+        done[block.name] = 1 if status.complete else min(status.fraction, 0.999)
+    unfinished, outdated = min(done.values(), default=1) < 1, old.format_version < FORMAT_VERSION
+    return Stored(old, numbers, done, changed=grown or (unfinished and (regrouped or outdated)))
+
+
+def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Callable[[str], None]) -> None:
+    """Replacing the manifest is the one step that counts, so a crash before it changes nothing."""
+    affected = old.blocks if old and changed else [source for source, _ in plan.divisions]
+    with folder.changing(root, old, affected):
+        revisions = revisions_since(root, old, plan.sweep) if old else []
+        plan.manifest.revisions = [*(old.revisions if old else []), *revisions]
+        for source, parts in plan.divisions:
+            division.divide(root, source, parts)
+        plan.manifest.write(root)
+    if not old:
+        return
+    for each in revisions:
+        least, greatest = each.steps
+        reached = f"{least:,}" if least == greatest else f"{least:,} to {greatest:,}"
+        say(f"Note: {each.what} The stored runs were at step {reached}, which the results record.")
+    if added := plan.sweep.runs - sum(len(block.runs) for block in old.blocks):
+        say(f"Adding {counted(added, 'run')}")
+    if old.budget != plan.manifest.budget:
+        say(f"Raising the budget from {old.length:,} to {plan.manifest.length:,}")
+    if plan.divisions:
+        say("Divided the stored runs anew, for these workers and this memory")
