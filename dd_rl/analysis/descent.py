@@ -15,7 +15,7 @@ from dd_rl.analysis.instability import is_fitted, training_error_for
 from dd_rl.analysis.pooling import interquartile_mean
 from dd_rl.analysis.resampling import require_level
 from dd_rl.analysis.runs import count_runs, ending_of, outcome, per_run, scores
-from dd_rl.analysis.states import with_states
+from dd_rl.analysis.states import exists, with_states
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.variables import is_error, prefers_higher, variable_of
 from dd_rl.analysis.verdict import Change, Fit, Interval, Peak, Verdict
@@ -70,10 +70,11 @@ def double_descent(
     require_level(level)
     if not FEWEST_POINTS <= points <= MOST_POINTS:
         raise InputError(f"points should be from {FEWEST_POINTS} to {MOST_POINTS}, not {points!r}")
-    results = in_order(with_states(results), along)
+    results = in_order(with_states(results, variable), along)
     require_axis(variable_of(results, variable), "seed")
     if training_error is not None:
         variable_of(results, training_error)
+    results, unpaired = _with_paired_seeds(results, level)
     higher = prefers_higher(variable, higher_is_better)
     table = _table(scores(results, variable, higher), along)
     tested = _points(table, results[along], points)
@@ -95,6 +96,7 @@ def double_descent(
         points=len(labels),
         left_out=tested.left_out,
         runs=count_runs(results),
+        unpaired_seeds=unpaired,
     )
     if verdict.seeds < fewest_seeds(level) or len(labels) < FEWEST_POINTS:
         return verdict
@@ -134,6 +136,16 @@ def verdict_on_endings(results: xarray.Dataset, series: str, along: str) -> Verd
         training = ending_of(results, training)
         runs[training] = outcome(results, training)
     return double_descent(runs, name, along, training_error=training)
+
+
+def _with_paired_seeds(results: xarray.Dataset, level: float) -> tuple[xarray.Dataset, int]:
+    """Only the seeds that all places have, if those are enough for a test; and how many that drops."""
+    found = exists(results)
+    others = [each for each in found.dims if each != "seed"]
+    paired = (found | ~found.any("seed")).all(others).values
+    if paired.all() or paired.sum() < fewest_seeds(level):
+        return results, 0
+    return results.isel(seed=paired), int((~paired).sum())
 
 
 def _table(values: xarray.DataArray, along: str) -> np.ndarray:

@@ -23,7 +23,10 @@ def training_error_for(results: xarray.Dataset, variable: str) -> str | None:
         # Only a value agent's loss is a squared error. An actor's has either sign.
         if "softmax_entropy" not in results or measured(results, ["softmax_entropy"]):
             candidates.append("loss")
-        candidates += ["train_critic_error", "train_error"]
+        # `test_error` goes with `train_error`, which is measured against the same truth.
+        if quantity_of(variable) not in ("test_error", "train_error"):
+            candidates.append("train_critic_error")
+        candidates.append("train_error")
     prefix = "final_" if variable.startswith("final_") else ""
     for name in (prefix + each for each in candidates):
         if name == variable:

@@ -103,7 +103,7 @@ def reward_series(results: xarray.Dataset) -> list[str]:
 
 def headline_series(results: xarray.Dataset) -> list[str]:
     """What a sweep is judged by: its held-out error and return, or else how its training went."""
-    if held_out := measured(results, ["test_error", "test_return"]):
+    if held_out := measured(results, ["test_error", "test_critic_error", "test_return"]):
         return held_out
     if counts_updates(results):
         return measured(results, ["eval_return"]) or ["loss"]

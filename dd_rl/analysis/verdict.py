@@ -64,6 +64,7 @@ class Verdict:
     p_value: float = math.nan  # of a descent, a rise and a descent, whatever the training error does
     peak_p_value: float = math.nan  # of a rise and then a descent, whatever came before
     peak_bound: float | None = None  # if no peak was found, the largest that could have been missed
+    unpaired_seeds: int = 0  # left out, because only some places have them
 
     @property
     def descents(self) -> int:
@@ -117,6 +118,8 @@ class Verdict:
         ]
         if self.left_out:
             sentences.append(f"Left out: {counted(self.left_out, 'place')} where some seed has no value.")
+        if self.unpaired_seeds:
+            sentences.append(f"Left out: {counted(self.unpaired_seeds, 'seed')} that only some places have.")
         return " ".join(filter(None, sentences))
 
     def __str__(self) -> str:

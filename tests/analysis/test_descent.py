@@ -127,6 +127,34 @@ def test_diverged_runs_count_as_the_worst_and_unfinished_ones_are_left_out_aloud
     assert "Diverged: 12 of 84 runs" in str(verdict)
 
 
+def test_places_with_different_seeds_are_compared_on_those_that_all_have():
+    results = along_width([4, 2, 1, 30, 3, 1, 0.5])
+    parts = results.isel(hidden=[0]), results.isel(hidden=slice(1, None), seed=slice(8))
+    verdict = double_descent(xarray.concat(parts, "hidden", join="outer"), "final_test_error", "hidden")
+    assert (verdict.shape, verdict.seeds, verdict.points) == ("double descent", 8, 7)
+    assert "Left out: 4 seeds" in str(verdict)
+
+
+def test_steps_at_which_a_seed_ended_no_episode_are_kept():
+    def curve(results, noise):
+        return np.interp(results.step, [1e3, 10e3, 20e3, 30e3], [0, 9, 3, 12]) + 0.1 * noise
+
+    results = sweep_results({}, steps=30, seeds=12, mean_return=curve)
+    results["mean_return"] = results.mean_return.where((results.step // 1000 + results.seed) % 3 > 0)
+    verdict = double_descent(results, "mean_return", "step")
+    assert (verdict.shape, verdict.points, verdict.left_out) == ("double descent", 30, 0)
+
+
+@pytest.mark.parametrize("labels", [["小", "中", "大"], [False, True, "half"]])
+def test_any_kind_of_label_can_be_a_place(labels):
+    def curve(results, noise):
+        return xarray.DataArray([1, 9, 1], dims="kind") * np.exp(0.05 * noise)
+
+    axes = {"kind": np.array(labels, object)}
+    results = sweep_results(axes, steps=2, test_error=curve, fit_error=curve)
+    assert f"There is a peak at {labels[1]}." in str(double_descent(results, "final_test_error", "kind"))
+
+
 def test_along_time_it_uses_windows_and_stops_where_the_first_seed_ends():
     def curve(results, noise):
         values = np.interp(results.step, [0, 50e3, 100e3, 150e3], [3, 1, 2, 0]) + 0.3 * noise

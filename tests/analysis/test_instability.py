@@ -64,14 +64,23 @@ def test_a_peak_made_of_diverged_runs_is_instability():
     [
         ("dqn", {"loss": PEAKING, "train_error": FALLING}, "loss", "instability"),
         ("dqn", {"loss": FALLING, "train_error": PEAKING}, "loss", "double descent"),
-        ("a2c", {"loss": PEAKING, "train_critic_error": FALLING}, "train_critic_error", "double descent"),
-        ("a2c", {"loss": FALLING, "train_error": PEAKING}, "train_error", "instability"),
+        ("a2c", {"loss": PEAKING, "train_error": FALLING}, "train_error", "double descent"),
+        ("a2c", {"train_critic_error": FALLING, "train_error": PEAKING}, "train_error", "instability"),
     ],
 )
 def test_online_it_goes_by_a_value_agents_loss_or_else_the_training_levels(agent, curves, training, shape):
     results = along_width(agent, "steps", **curves)
     for verdict in (verdict_on(results), next(groups(results)).verdicts[0][1]):
         assert (verdict.peaks[0].fit.variable.removeprefix("final_"), verdict.shape) == (training, shape)
+
+
+def test_the_report_and_the_figure_judge_a_critic_by_its_own_policys_value():
+    results = along_width("a2c", "steps", test_critic_error=HELD_OUT, train_critic_error=PEAKING)
+    results = xarray.concat([results, along_width("dqn", "steps")], "agent")
+    ((_, verdict),) = next(each for each in groups(results) if "critic" in each.title.lower()).verdicts
+    assert (verdict.peaks[0].fit.variable, verdict.shape) == ("final_train_critic_error", "instability")
+    _, critic = capacity_curves(results).axes
+    assert [line.get_linestyle() for line in critic.lines] == ["-", "--", "None"]
 
 
 def test_without_a_training_error_nothing_is_said_of_it_and_one_can_be_named():

@@ -12,7 +12,7 @@ import xarray
 from dd_rl.analysis.axes import TIME, parts_of, size_axes, varying_axes
 from dd_rl.analysis.descent import double_descent, verdict_on_endings
 from dd_rl.analysis.runs import as_far_as_all_got, ending_of
-from dd_rl.analysis.variables import headline_series, series_for
+from dd_rl.analysis.variables import headline_series, measured, series_for
 from dd_rl.analysis.verdict import Verdict
 from dd_rl.analysis.wording import axis_label, counted, describe_labels, quantity_name
 
@@ -71,6 +71,9 @@ def _has_resets(results: xarray.Dataset) -> bool:
 
 def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group:
     others = [each for each in varying_axes(results) if each != along]
+    if series == "test_critic_error" and "agent" in others:  # value agents have no critic to test
+        critics = [bool(measured(part, [series])) for _, part in parts_of(results, ["agent"])]
+        results = results.isel(agent=critics)
     verdicts, coarse = [], along in TIME and results.diverged.size > MANY_RUNS
     for labels, cell in itertools.islice(parts_of(results, others), MOST_CURVES):
         name = series_for(cell, series)
