@@ -6,21 +6,23 @@ python experiments/double_descent_study.py [RESULTS]
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import xarray
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import dd_rl
 from dd_rl import analysis
 from dd_rl.analysis import aggregate, association, double_descent, mean_interval, windowed
+from dd_rl.analysis.instability import training_error_for
 from dd_rl.analysis.style import number_ticks, styled
-from dd_rl.analysis.wording import display_name
 
 RESULTS = Path(sys.argv[1] if sys.argv[1:] else "results")
 NEAR_ZERO = 0.1  # nats; a uniform policy has 1.386
+RATE, TENTH = 3e-3, 3e-4  # the learning rates of the path from the control to online DQN
 Rows = Iterator[dict[str, object]]
 
 
@@ -97,26 +99,36 @@ def neural_control() -> Rows:
         yield {"threshold": f"(width {hidden})", "test": double_descent(runs, "test_error", "step")}
 
 
-def path() -> dict[str, xarray.Dataset]:
-    steps = {"exact targets": load("neural_control").sel(weight_decay=0)}
+def path(rate: float = RATE) -> dict[str, xarray.Dataset]:
+    """Its steps in order. The control and the last steps run only at the full rate."""
+    steps = {"exact targets": load("neural_control").sel(weight_decay=0)} if rate == RATE else {}
     for results in map(load, ("path_1_fixed", "path_2_small_buffer")):
-        steps |= {label: results.sel(variant=label) for label in results.variant.values}
-    online = load("path_3_online")
-    for epsilon, label in itertools.product(online.epsilon_end.values, online.variant.values):
-        steps[label + ", random policy" * int(epsilon == 1)] = online.sel(variant=label, epsilon_end=epsilon)
+        steps |= {label: results.sel(variant=label, learning_rate=rate) for label in results.variant.values}
+    if rate == RATE:
+        online = load("path_3_online")
+        for epsilon, label in itertools.product(online.epsilon_end.values, online.variant.values):
+            name = label + ", random policy" * int(epsilon == 1)
+            steps[name] = online.sel(variant=label, epsilon_end=epsilon)
     return steps
 
 
+def at_three_widths(runs: xarray.Dataset, variable: str) -> str:
+    values = aggregate(runs, variable).estimate.sel(hidden=["1", "12", "128"]).values.ravel()
+    return ", ".join(f"{each:.2g}" if each < 1 else f"{each:.3g}" for each in values)
+
+
 def along_the_path() -> Rows:
-    for label, runs in path().items():
-        verdict = double_descent(runs, "final_test_error", "hidden")
-        errors = aggregate(runs, "final_test_error").estimate.sel(hidden=["1", "12", "128"]).values.ravel()
-        yield {
-            "step": label,
-            "error at widths 1, 12, 128": ", ".join(f"{each:.3g}" for each in errors),
-            "best held-out return": f"{runs.final_test_return.mean('seed').max():.2f}",
-            "test": verdict,
-        }
+    for rate in (RATE, TENTH):
+        for label, runs in path(rate).items():
+            training = training_error_for(runs, "final_test_error")
+            yield {
+                "step": label,
+                "rate": rate,
+                "held-out error at widths 1, 12, 128": at_three_widths(runs, "final_test_error"),
+                "training error there": f"{at_three_widths(runs, training)} ({training})",
+                "best held-out return": f"{runs.final_test_return.mean('seed').max():.2f}",
+                "test": double_descent(runs, "final_test_error", "hidden"),
+            }
 
 
 def online() -> dict[str, xarray.Dataset]:
@@ -124,25 +136,37 @@ def online() -> dict[str, xarray.Dataset]:
     return {agent: results.sel(agent=agent) for results in sweeps for agent in results.agent.values}
 
 
+def error_of(agent: str) -> str:
+    """The held-out error of what the agent estimates: Q*, or for A2C's critic the value of its own policy."""
+    return "test_critic_error" if agent == "a2c" else "test_error"
+
+
 def online_shapes() -> Rows:
-    for along, name in itertools.product(("hidden", "levels", "step"), ("test_error", "test_return")):
-        variable, shapes = name if along == "step" else f"final_{name}", Counter()
-        for agent, runs in online().items():
-            others = [axis for axis in ("levels", "reward_noise", "hidden") if axis != along]
+    for along, (agent, runs) in itertools.product(("hidden", "levels", "step"), online().items()):
+        others = [axis for axis in ("levels", "reward_noise", "hidden") if axis != along]
+        for name in (error_of(agent), "test_return"):
+            variable, shapes = name if along == "step" else f"final_{name}", Counter()
             for labels in itertools.product(*(runs[axis].values.tolist() for axis in others)):
                 verdict = double_descent(runs.sel(dict(zip(others, labels, strict=True))), variable, along)
                 shapes[verdict.shape] += 1
                 if verdict.peaks:
                     print(agent, labels, verdict)
-        yield {"along": along, "variable": name, "curves": shapes.total(), "shapes": dict(shapes)}
+            yield {
+                "along": along,
+                "agent": agent,
+                "variable": name,
+                "curves": shapes.total(),
+                "shapes": dict(shapes),
+            }
 
 
 def repeats() -> Rows:
+    yield {"test": double_descent(load("path_1_repeat"), "final_test_error", "hidden")}
     a2c, dqn = load("lakes_a2c_repeat"), load("lakes_dqn_repeat")
-    for name in ("test_error", "train_error", "test_return"):
+    for name in ("test_critic_error", "test_error", "test_return"):
         yield {"test": double_descent(a2c, f"final_{name}", "hidden")}
-        for hidden in dqn.hidden.values:
-            yield {"test": double_descent(dqn.sel(hidden=hidden), name, "step")}
+    for hidden, name in itertools.product(dqn.hidden.values, ("test_error", "train_error", "test_return")):
+        yield {"test": double_descent(dqn.sel(hidden=hidden), name, "step")}
 
 
 def online_returns() -> Rows:
@@ -164,36 +188,52 @@ def predictors() -> Rows:
             yield {"agent": agent, "with": y} | {key: correlation(runs, x, y) for key, x in columns.items()}
 
 
-@styled
-def overview() -> Figure:
-    steps, control = path(), load("neural_control")
-    panels = {
-        "300 fixed transitions": {
-            "bootstrapped targets": steps["bootstrapped targets"],
-            "exact targets": steps["exact targets"],
-            "exact, with weight decay": control.sel(weight_decay=1e-3),
-        },
-        "DQN with a buffer of 300": {
-            "random policy": steps["small buffer"],
-            "own policy": steps["own policy"],
-            "own policy, 10 times the new data": steps["fresh data"],
-        },
-        "Online on 10 levels, no noise": {
-            display_name("agent", agent): runs.sel(levels=10, reward_noise=0)
-            for agent, runs in online().items()
-        },
-    }
-    figure = Figure((10, 4.4), layout="constrained")
-    for axes, (title, curves) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
-        for (label, runs), colour in zip(curves.items(), ("#d55e00", "#0072b2", "#009e73"), strict=True):
-            band, widths = aggregate(runs, "final_test_error").squeeze(), runs.hidden.astype(int)
-            axes.loglog(widths, band.estimate, "o-", color=colour, label=label)
-            axes.fill_between(widths, band.low, band.high, color=colour, alpha=0.2, linewidth=0)
-        axes.set(title=title, xlabel="Hidden units")
+def draw_errors(panels: Sequence[Axes], runs: xarray.Dataset, name: str, label: str, colour: str) -> None:
+    """A held-out error in the first panel, and the training error that goes with it in the second."""
+    variable, widths = f"final_{name}", runs.hidden.astype(int)
+    peaks = double_descent(runs, variable, "hidden").peaks
+    unstable = runs.hidden.isin([peak.place for peak in peaks if peak.unstable])
+    for axes, each in zip(panels, (variable, training_error_for(runs, variable)), strict=True):
+        band = aggregate(runs, each).squeeze()
+        band = 2 * band if each == "final_loss" else band  # DQN's loss is half the squared error
+        axes.loglog(widths, band.estimate, "o-", color=colour, label=label)
+        axes.fill_between(widths, band.low, band.high, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(
+            widths[unstable], band.estimate[unstable], "D", color=colour, fillstyle="none", markersize=12
+        )
         number_ticks(axes.xaxis)
         number_ticks(axes.yaxis)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17))
-    figure.axes[0].set_ylabel("Squared error on held-out levels")
+
+
+@styled
+def overview() -> Figure:
+    steps = {
+        "300 fixed transitions,\nexact targets": "minibatches",
+        "300 fixed transitions,\nbootstrapped targets": "bootstrapped targets",
+        "A buffer of 300,\nfrom a random policy": "small buffer",
+    }
+    figure = Figure((11, 6.4), layout="constrained")
+    grid = figure.subplots(2, 4, sharex="col")
+    for rate, colour in ((RATE, "#d55e00"), (TENTH, "#0072b2")):
+        runs = path(rate)
+        for panels, step in zip(grid.T, steps.values(), strict=False):
+            draw_errors(panels, runs[step], "test_error", f"learning rate {rate}", colour)
+    for agent, label, colour in (("a2c", "A2C's critic", "#cc79a7"), ("dqn", "DQN", "#009e73")):
+        draw_errors(
+            grid[:, -1], online()[agent].sel(levels=10, reward_noise=0), error_of(agent), label, colour
+        )
+    for (top, bottom), title in zip(grid.T, [*steps, "Online,\non 10 levels"], strict=True):
+        top.set_title(title)
+        bottom.set_xlabel("Hidden units")
+    for axes in grid[1]:
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22))
+    grid[0, 0].set_ylabel("Squared error on held-out levels")
+    grid[1, 0].set_ylabel("Squared error in training")
+    figure.supxlabel(
+        "Each panel has its own scale. "
+        "A diamond marks a peak that the training error shares: a failure to fit, not double descent.",
+        fontsize="medium",
+    )
     return figure
 
 
@@ -210,7 +250,9 @@ def main() -> None:
         "neural_control": analysis.capacity_curves(
             load("neural_control"), variables=["test_error", "fit_error"]
         ),
-        "lakes_a2c": analysis.capacity_curves(load("lakes_a2c"), variables=["test_error", "test_return"]),
+        "lakes_a2c": analysis.capacity_curves(
+            load("lakes_a2c"), variables=["test_critic_error", "test_return"]
+        ),
         "lakes_dqn": analysis.capacity_curves(
             load("lakes_dqn").sel(agent=["dqn"]), variables=["test_error", "test_return"]
         ),
