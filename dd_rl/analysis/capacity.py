@@ -15,7 +15,6 @@ from dd_rl.analysis.axes import (
     environment_axes,
     in_order,
     is_capacity,
-    magnitudes,
     parts_of,
     size_axes,
     varying_axes,
@@ -26,9 +25,10 @@ from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
 from dd_rl.analysis.instability import training_error_for
 from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
 from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.lettering import drawable, fitted, width_of
+from dd_rl.analysis.lettering import drawable
 from dd_rl.analysis.pooling import pooled_interquartile_mean
 from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
+from dd_rl.analysis.size_axis import SizeAxis
 from dd_rl.analysis.states import exists, seed_counts
 from dd_rl.analysis.statistics import windowed
 from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
@@ -45,7 +45,6 @@ from dd_rl.analysis.wording import (
     axis_label,
     bootstrap_caveat,
     describe_seeds,
-    display_name,
     outcome_label,
     quantity_label,
 )
@@ -55,52 +54,6 @@ _ON_TRAINING_LEVELS = {f"test_{name}": f"train_{name}" for name in ("error", "cr
 _UNSTABLE = "marks a peak that is instability and not double descent: the training error peaks there too."
 _TIMES, _RESAMPLES = 60, 1000
 _DIVERGED_COLOUR = "#d55e00"
-
-
-class _SizeAxis:
-    """Where the labels stand, on a logarithmic scale."""
-
-    def __init__(self, results: xarray.Dataset, along: str) -> None:
-        sizes = magnitudes(results, along)
-        # Equal sizes would hide each other, and zero has no logarithm.
-        spaced = sizes is not None and sizes.min() > 0 and len(set(sizes)) == len(sizes)
-        self.places = (
-            np.log10(sizes) if spaced and sizes is not None else np.arange(results.sizes[along], dtype=float)
-        )
-        self._names = fitted([display_name(along, label) for label in results[along].values], 24)
-        self.label = axis_label(results, along)
-        longest = max(map(width_of, self._names))
-        self._slanted = longest > 6
-        self.room = 0.045 * longest if self._slanted else 0.0
-        if is_capacity(results, along):
-            counts = results.parameters.transpose(along, ...).values.reshape(len(self.places), -1)
-            tells_more = list(map(str, counts[:, 0])) != self._names
-            if tells_more and (counts == counts[:, :1]).all() and not self._slanted:
-                pairs = zip(self._names, counts[:, 0], strict=True)
-                self._names = [f"{name}\n{_thousands(count)}" for name, count in pairs]
-                self.label, self.room = f"{self.label} (parameters below)", 0.15
-
-    def mark(self, axes: Axes) -> None:
-        """Tick as many labels as fit."""
-        inches = axes.get_position().width * axes.figure.get_size_inches()[0]  # type: ignore[union-attr]
-        letters = max(map(width_of, self._names))
-        apart = (0.24 if self._slanted else 0.1 + 0.08 * letters) / inches * np.ptp(axes.get_xlim())
-        shown = [0]
-        for index, place in enumerate(self.places):
-            if place - self.places[shown[-1]] >= apart:
-                shown.append(index)
-        axes.set_xticks(self.places[shown], [self._names[each] for each in shown])
-        if self._slanted:
-            axes.tick_params("x", labelrotation=35)
-            for text in axes.get_xticklabels():
-                text.set(horizontalalignment="right", rotation_mode="anchor")
-
-
-def _thousands(count: int) -> str:
-    for size, suffix in ((1e6, "M"), (1e3, "k")):
-        if count >= 0.995 * size:
-            return f"{float(f'{count / size:.2g}'):g}{suffix}"
-    return str(count)
 
 
 def _along(results: xarray.Dataset, along: str | None) -> str:
@@ -136,8 +89,8 @@ def _unstable_peaks(results: xarray.Dataset, layout: Layout, along: str, series:
 
 def _mark_unstable(axes: Axes, places: np.ndarray, heights: np.ndarray, colour: str) -> None:
     if places.size:
-        style = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5, "clip_on": False}
-        axes.plot(places, heights, "D", color=colour, label="instability", scaley=False, **style)
+        (marks,) = axes.plot(places, heights, "D", color=colour, label="instability", scaley=False)
+        marks.set(markersize=13, fillstyle="none", markeredgewidth=1.5, clip_on=False)
 
 
 @styled
@@ -156,7 +109,7 @@ def capacity_curves(
     """
     along = _along(results, along)
     results, progress = as_far_as_all_got(in_order(results, along))
-    layout, axis = Layout.of(results, without=[along]).complete(), _SizeAxis(results, along)
+    layout, axis = Layout.of(results, without=[along]).complete(), SizeAxis(results, along)
     has_fit = bool(measured(results, ["final_fit_error"]))
     if not (names := variables):
         results, headline = headline_for_figures(results)
@@ -241,7 +194,7 @@ def capacity_heat_map(
     time = str(variable_of(results, name).dims[-1])
     if time not in TIME:
         raise InputError(f"{name} should end in an `episode` or a `step` dimension; select from any other")
-    layout, axis = heat_map_layout(results, along).complete(), _SizeAxis(results, along)
+    layout, axis = heat_map_layout(results, along).complete(), SizeAxis(results, along)
     window = max(1, math.ceil(results.sizes[time] / _TIMES))
     smooth = windowed(scores(results, name, higher_is_better=is_return(name)), window)
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import numpy as np
+import pandas
 import pytest
 import xarray
 
@@ -45,6 +48,14 @@ def test_an_interpolation_peak_is_still_double_descent(fit_error):
     verdict = verdict_on(along_width(fit_error=fit_error, train_error=HELD_OUT))
     assert (verdict.shape, verdict.unstable) == ("double descent", False)
     assert "No peak was found there in the training error, final_fit_error." in str(verdict)
+
+
+def test_dqns_thousandfold_peak_is_instability_and_goes_at_a_tenth_of_the_rate():
+    """Measured: DQN after 10,000 updates on the bootstrapped data of experiments/path_1_fixed.toml."""
+    table = pandas.read_csv(Path(__file__).with_name("bootstrapped_errors.csv"))
+    results = table.set_index(["learning_rate", "hidden", "seed"]).to_xarray()
+    fast, slow = (verdict_on(results.sel(learning_rate=rate)) for rate in (3e-3, 3e-4))
+    assert (fast.shape, fast.peaks[0].place, slow.peaks) == ("instability", 12, ())
 
 
 def test_each_peak_is_judged_alone():

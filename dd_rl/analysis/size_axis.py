@@ -1,0 +1,55 @@
+"""The horizontal axis of a figure along capacity, or along the amount of data."""
+
+import numpy as np
+import xarray
+from matplotlib.axes import Axes
+
+from dd_rl.analysis.axes import is_capacity, magnitudes
+from dd_rl.analysis.lettering import fitted, width_of
+from dd_rl.analysis.wording import axis_label, display_name
+
+
+class SizeAxis:
+    """Where the labels stand, on a logarithmic scale."""
+
+    def __init__(self, results: xarray.Dataset, along: str) -> None:
+        sizes = magnitudes(results, along)
+        # Equal sizes would hide each other, and zero has no logarithm.
+        spaced = sizes is not None and sizes.min() > 0 and len(set(sizes)) == len(sizes)
+        self.places = (
+            np.log10(sizes) if spaced and sizes is not None else np.arange(results.sizes[along], dtype=float)
+        )
+        self._names = fitted([display_name(along, label) for label in results[along].values], 24)
+        self.label = axis_label(results, along)
+        longest = max(map(width_of, self._names))
+        self._slanted = longest > 6
+        self.room = 0.045 * longest if self._slanted else 0.0
+        if is_capacity(results, along):
+            counts = results.parameters.transpose(along, ...).values.reshape(len(self.places), -1)
+            tells_more = list(map(str, counts[:, 0])) != self._names
+            if tells_more and (counts == counts[:, :1]).all() and not self._slanted:
+                pairs = zip(self._names, counts[:, 0], strict=True)
+                self._names = [f"{name}\n{_thousands(count)}" for name, count in pairs]
+                self.label, self.room = f"{self.label} (parameters below)", 0.15
+
+    def mark(self, axes: Axes) -> None:
+        """Tick as many labels as fit."""
+        inches = axes.get_position().width * axes.figure.get_size_inches()[0]  # type: ignore[union-attr]
+        letters = max(map(width_of, self._names))
+        apart = (0.24 if self._slanted else 0.1 + 0.08 * letters) / inches * np.ptp(axes.get_xlim())
+        shown = [0]
+        for index, place in enumerate(self.places):
+            if place - self.places[shown[-1]] >= apart:
+                shown.append(index)
+        axes.set_xticks(self.places[shown], [self._names[each] for each in shown])
+        if self._slanted:
+            axes.tick_params("x", labelrotation=35)
+            for text in axes.get_xticklabels():
+                text.set(horizontalalignment="right", rotation_mode="anchor")
+
+
+def _thousands(count: int) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if count >= 0.995 * size:
+            return f"{float(f'{count / size:.2g}'):g}{suffix}"
+    return str(count)
