@@ -1,11 +1,10 @@
 """A block's metrics: one Zarr array `[row, episode or step]` for each variable."""
 
-import asyncio
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import zarr
@@ -22,12 +21,16 @@ _CHUNK_VALUES, _CHUNK_COLUMNS = 1 << 18, 512
 _CODECS = ["bytes", "zstd", "crc32c"]
 
 
-class _FlushingStore(LocalStore):
+class _DeferringStore(LocalStore):
     """Zarr renames a new file over the old without flushing it, so a power cut could leave neither."""
+
+    def __init__(self, root: Path, replacements: files.Replacements) -> None:
+        super().__init__(root)
+        self._replacements = replacements
 
     async def set(self, key: str, value: Buffer) -> None:
         if (path := self.root / key).exists():
-            await asyncio.to_thread(files.replace, path, value.to_bytes())
+            self._replacements.add(path, value.to_bytes())
         else:  # it holds nothing committed, and the commit flushes it
             await super().set(key, value)
 
@@ -45,7 +48,7 @@ def write(
 
     `shape` is the expected one. An array grows longer as it needs. `notes` learns what now exists.
     """
-    length, pieces = int(columns.max()) + 1, {}
+    length, pieces, replacements = int(columns.max()) + 1, {}, files.Replacements()
     if not notes.series:
         zarr.create_group(folder / FOLDER, zarr_format=3, overwrite=True)
     for name, series in values.items():
@@ -63,7 +66,7 @@ def write(
             )
             notes.series[name], notes.chunks[name] = dimension, {}
         with _reading(folder, name):
-            array = _open(folder, notes, name, "r+")
+            array = _open(folder, notes, name, replacements)
         if array.shape[1] < length:
             array.resize((shape[0], length))
         notes.lengths[name] = array.shape[1]
@@ -80,6 +83,7 @@ def write(
             content[inside] = series[piece]
             array.blocks[band, place] = content
             written[band] = max(written.get(band, 0), place + 1)
+    replacements.apply()
 
 
 def _by_chunk(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> list[tuple[Any, ...]]:
@@ -100,7 +104,7 @@ def read(folder: Path, notes: Notes, name: str, rows: np.ndarray, columns: np.nd
     """The values at every pair of `rows` and `columns`; NaN past the array's end."""
     result = np.full((len(rows), len(columns)), np.nan, np.float32)
     with _reading(folder, name):
-        array = _open(folder, notes, name, "r")
+        array = _open(folder, notes, name)
         (height, width), stored = array.chunks, np.flatnonzero(columns < array.shape[1])
         if stored.size:
             low, high = int(columns[stored].min()), int(columns[stored].max()) + 1
@@ -114,7 +118,9 @@ def read(folder: Path, notes: Notes, name: str, rows: np.ndarray, columns: np.nd
     return result
 
 
-def _open(folder: Path, notes: Notes, name: str, mode: Literal["r", "r+"]) -> zarr.Array:
+def _open(
+    folder: Path, notes: Notes, name: str, replacements: files.Replacements | None = None
+) -> zarr.Array:
     """Only an array like ours: Zarr would import any codec that it names, and version 2 allows pickles."""
     path = folder / FOLDER / name
     described = json.loads((path / "zarr.json").read_bytes())
@@ -123,7 +129,10 @@ def _open(folder: Path, notes: Notes, name: str, mode: Literal["r", "r+"]) -> za
         described["chunk_key_encoding"]["name"],
     ) != ("float32", "default"):
         raise ValueError("it is not encoded as dd-rl writes it")
-    array = zarr.open_array(_FlushingStore(path, read_only=mode == "r"), mode=mode, zarr_format=3)
+    if replacements is None:
+        array = zarr.open_array(path, mode="r", zarr_format=3)
+    else:
+        array = zarr.open_array(_DeferringStore(path, replacements), mode="r+", zarr_format=3)
     if array.shape[1] < notes.lengths.get(name, 0):
         raise ValueError("it is shorter than what was saved")
     # Otherwise a chunk of NaN would have no file, and a lost file could not be told from one.

@@ -235,7 +235,6 @@ def test_metrics_are_on_the_disk_before_they_replace_committed_ones(tmp_path, mo
 
     def noting(path, target):
         replaced[target.name] = path.stat().st_ino in flushed
-        flushed.clear()
         return rename(path, target)
 
     write(0)
