@@ -5,10 +5,12 @@ most that second. So the next may hold as much of each kind, and little of a kin
 """
 
 from collections import deque
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from dd_rl.engine import costs, footprint
+from dd_rl.engine.batch import Batch, Report
 from dd_rl.engine.forecast import run_costs
 from dd_rl.engine.planner import hardware
 from dd_rl.engine.program import Program
@@ -47,6 +49,45 @@ class _Speed:
         return min(wanted, _GROWTH * max(amount for amount, _ in self.timed))
 
 
+class _Group:
+    """Where a group's runs stand, and how fast each kind of their work goes."""
+
+    def __init__(self, batch: Batch, marker: Marker, rows: np.ndarray, first: float) -> None:
+        self._batch, self._marker, self._rows = batch, marker, rows
+        self._stride = batch.template.experience.stride
+        self.speeds = [_Speed(kind, first) for kind in kinds_of(batch.template)]
+        self.going, self._steps = ~marker.finished[rows], marker.steps[rows]
+        self._owed = np.zeros_like(self._steps)  # the steps that chunks must first spend on extra updates
+
+    def observe(self, steps: int, seconds: float, report: Report) -> None:
+        start, was_going = self._steps, self.going
+        if report.progress.rounds_left is not None:
+            self._owed = self._stride * self._batch.to_runs(report.progress.rounds_left).astype(np.int64)
+        # A step is not over until its extra updates are, and its measurement waits for them.
+        self._steps = self._marker.steps[self._rows] - (self._owed > 0)
+        self.going = ~self._marker.finished[self._rows]
+        if not was_going.any():
+            return
+        unspent = np.maximum(0, start + self._rounded(steps) - self._steps) * self.going
+        for speed in self.speeds:
+            if (amount := float(speed.kind.done(start, self._steps, unspent)[was_going].mean())) > 0:
+                speed.timed.append((amount, seconds))
+
+    def after(self, chunks: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Where the unfinished runs will stand after chunks of so many steps, and what they will owe."""
+        past_owed = sum(map(self._rounded, chunks)) - self._owed[self.going]
+        return self._steps[self.going] + np.maximum(0, past_owed), np.maximum(0, -past_owed)
+
+    def seconds_for(self, steps: int, start: np.ndarray, owed: np.ndarray) -> float:
+        unspent = np.minimum(self._rounded(steps), owed)
+        end = start + self._rounded(steps) - unspent
+        return max(speed.seconds_for(speed.kind.done(start, end, unspent).mean()) for speed in self.speeds)
+
+    def _rounded(self, steps: int) -> int:
+        """A chunk makes whole iterations."""
+        return divide_up(steps, self._stride) * self._stride
+
+
 class Pace:
     """Sizes a block's chunks to take about a second."""
 
@@ -56,7 +97,7 @@ class Pace:
             program: The block's.
             marker: Its progress, which is brought up to date before each call of `observe`.
         """
-        self._marker, self._capacity = marker, program.schedule.capacity
+        self._capacity = program.schedule.capacity
         copied = footprint.state_bytes(program.blueprints, program.groups) * (hardware() is costs.CPU)
         self._chunk_seconds = max(
             min(_CHUNK_SECONDS, program.sweep.checkpoint_seconds),
@@ -65,10 +106,10 @@ class Pace:
         step_seconds = run_costs(program.blueprints, program.groups).sum() / len(program.devices)
         first = min(_FIRST_STEPS, _CHUNK_SECONDS / step_seconds)
         stops = np.cumsum([len(batch.runs) for batch in program.batches])
-        self._rows = np.split(np.arange(stops[-1]), stops[:-1])
-        self._strides = [batch.template.experience.stride for batch in program.batches]
-        self._speeds = [[_Speed(kind, first) for kind in kinds_of(each.template)] for each in program.batches]
-        self._earlier = marker.steps.copy(), ~marker.finished
+        rows = np.split(np.arange(stops[-1]), stops[:-1])
+        self._groups = [
+            _Group(batch, marker, own, first) for batch, own in zip(program.batches, rows, strict=True)
+        ]
         self._under_way: deque[int] = deque()
         self._plan()
 
@@ -83,43 +124,26 @@ class Pace:
         self._plan()
         return self._under_way[-1]
 
-    def observe(self, seconds: float) -> None:
+    def observe(self, seconds: float, reports: Sequence[Report]) -> None:
         """Note that the oldest chunk under way has ended.
 
         Args:
             seconds: How long it took.
+            reports: What it handed to the host.
         """
-        marker, steps = self._marker, self._under_way.popleft()
-        (before, was_going), self._earlier = self._earlier, (marker.steps.copy(), ~marker.finished)
-        for all_rows, stride, speeds in zip(self._rows, self._strides, self._speeds, strict=True):
-            rows = all_rows[was_going[all_rows]]
-            if not rows.size:
-                continue
-            start, end = before[rows], marker.steps[rows]
-            unspent = np.maximum(0, start + _rounded(steps, stride) - end) * ~marker.finished[rows]
-            for speed in speeds:
-                if (amount := float(speed.kind.done(start, end, unspent).mean())) > 0:
-                    speed.timed.append((amount, seconds))
+        steps = self._under_way.popleft()
+        for group, report in zip(self._groups, reports, strict=True):
+            group.observe(steps, seconds, report)
         self._plan()
 
     def _plan(self) -> None:
-        marker, ahead = self._marker, []
-        for all_rows, stride, speeds in zip(self._rows, self._strides, self._speeds, strict=True):
-            if (rows := all_rows[~marker.finished[all_rows]]).size:
-                start = np.unique(marker.steps[rows]) + sum(
-                    _rounded(each, stride) for each in self._under_way
-                )
-                ahead += [(speed, start, stride) for speed in speeds]
+        ahead = [(group, *group.after(self._under_way)) for group in self._groups if group.going.any()]
         reaches = [
-            speed.kind.reach(start, speed.amount_in(self._chunk_seconds)).min() for speed, start, _ in ahead
+            speed.kind.reach(start, owed, speed.amount_in(self._chunk_seconds)).min()
+            for group, start, owed in ahead
+            for speed in group.speeds
         ]
         self.chunk_steps = max(1, int(min([self._capacity, *reaches])))
-        self._next_seconds = 0.0
-        for speed, start, stride in ahead:
-            amount = speed.kind.done(start, start + _rounded(self.chunk_steps, stride), np.zeros_like(start))
-            self._next_seconds = max(self._next_seconds, speed.seconds_for(amount.mean()))
-
-
-def _rounded(steps: int, stride: int) -> int:
-    """A chunk makes whole iterations."""
-    return divide_up(steps, stride) * stride
+        self._next_seconds = max(
+            (group.seconds_for(self.chunk_steps, start, owed) for group, start, owed in ahead), default=0.0
+        )

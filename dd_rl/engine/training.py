@@ -47,10 +47,11 @@ def train(
 
     def record_oldest() -> None:
         nonlocal last_chunk
-        recorder.take(_wait_for(running.popleft(), stop))
+        reports = _wait_for(running.popleft(), stop)
+        recorder.take(reports)
         outcome.unsaved = int(marker.steps.sum()) - saved_steps
         seconds, last_chunk = time.perf_counter() - last_chunk, time.perf_counter()
-        pace.observe(seconds)
+        pace.observe(seconds, reports)
         forecast.observe(seconds)
         writer.announce()
         show()

@@ -18,10 +18,13 @@ from dd_rl.sweep import Setup
 
 class Kind(Protocol):
     def done(self, start: np.ndarray, end: np.ndarray, unspent: np.ndarray) -> np.ndarray:
-        """At least this much was done from step `start` to `end`, by a chunk with `unspent` steps over."""
+        """At least this much was done from step `start` to `end`, with `unspent` steps of the chunk over."""
 
-    def reach(self, start: np.ndarray, amount: float) -> np.ndarray:
-        """So many steps from `start` hold at most `amount` of it, or the least that can be done at once."""
+    def reach(self, start: np.ndarray, owed: np.ndarray, amount: float) -> np.ndarray:
+        """The longest chunk from `start` with at most `amount` of it, or the least that can be done at once.
+
+        The chunk first spends `owed` steps on extra updates.
+        """
 
 
 class Steps:
@@ -30,7 +33,7 @@ class Steps:
     def done(self, start: np.ndarray, end: np.ndarray, unspent: np.ndarray) -> np.ndarray:
         return end - start + unspent
 
-    def reach(self, start: np.ndarray, amount: float) -> np.ndarray:
+    def reach(self, start: np.ndarray, owed: np.ndarray, amount: float) -> np.ndarray:
         return np.full(len(start), amount)
 
 
@@ -44,9 +47,9 @@ class Periodic:
     def done(self, start: np.ndarray, end: np.ndarray, unspent: np.ndarray) -> np.ndarray:
         return (self._count(end) - self._count(start)) * self.period
 
-    def reach(self, start: np.ndarray, amount: float) -> np.ndarray:
+    def reach(self, start: np.ndarray, owed: np.ndarray, amount: float) -> np.ndarray:
         one_too_many = (self._count(start) + max(1, amount // self.period) + 1) * self.period
-        return (one_too_many + self.grain - 1) // self.grain * self.grain - 1 - start
+        return owed + (one_too_many + self.grain - 1) // self.grain * self.grain - 1 - start
 
     def _count(self, step: np.ndarray) -> np.ndarray:
         return step // self.grain * self.grain // self.period
@@ -68,7 +71,7 @@ class Updates:
         paused = self._pause(start) + emptied * self.warmup_steps - self._pause(end)
         return np.maximum(0, end - start - paused) + (0 if self.extra_from is None else unspent)
 
-    def reach(self, start: np.ndarray, amount: float) -> np.ndarray:
+    def reach(self, start: np.ndarray, owed: np.ndarray, amount: float) -> np.ndarray:
         if self.extra_from is None:
             return self._pause(start) + amount
         return np.clip(self.extra_from - start, 0, self._pause(start)) + amount

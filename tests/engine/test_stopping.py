@@ -12,7 +12,9 @@ import pytest
 import dd_rl
 from dd_rl import InputError
 from dd_rl.engine import training
+from dd_rl.engine.batch import Report
 from dd_rl.engine.forecast import Forecast
+from dd_rl.engine.run import Progress
 from dd_rl.engine.stopping import Outcome, Stop
 from dd_rl.engine.workload import Updates
 from dd_rl.store.block import BlockWriter
@@ -48,11 +50,14 @@ class Simulation:
                 self.step += 1
                 seconds += self.cost(self.step)
         self.chunks.append(seconds)
-        return states, [self.step, seconds]
+        owed = self.priming_left if self.step == self.priming_at else 0
+        progress = Progress(self.step, 0, False, rounds_left=np.array([owed]))
+        return states, [Report(progress, seconds)]
 
     def take(self, reports):
-        self.marker.steps[:], self.now = reports[0], self.now + reports[1]
-        self.marker.finished[:] = reports[0] >= self.program.sweep.steps
+        ((progress, seconds),) = reports
+        self.marker.steps[:], self.now = progress.steps, self.now + seconds
+        self.marker.finished[:] = progress.steps >= self.program.sweep.steps
 
     def save(self, program, states, path):
         path.mkdir(parents=True)
@@ -87,6 +92,10 @@ CASES = {
     "priming in the warm-up": (
         after_warm_up,
         {"priming": (3000, 4000), "interventions": [{"name": "priming", "transitions": 3000}]},
+    ),
+    "long priming between frequent measurements": (
+        lambda step: STEP + 0.02 * (step % 10 == 0),
+        {"priming": (5, 20_000), "interventions": [{"name": "priming", "transitions": 5}], "probe_every": 10},
     ),
     "evaluation": (lambda step: STEP + 0.8 * (step % 700 == 0), {"probe_every": 700}),
     "a probe with its own period": (
@@ -144,7 +153,7 @@ def test_a_stop_that_cannot_wait_says_what_was_lost(simulate, monkeypatch, check
     simulation, over = simulate(after_warm_up, checkpoint_seconds=checkpoint_seconds), threading.Event()
 
     def hang_at_last(reports):
-        if reports[0] > 5500:
+        if reports[0].progress.steps > 5500:
             simulation.stop.receive(signal.SIGTERM, None)
             over.wait()
         return reports
