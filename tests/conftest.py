@@ -34,6 +34,7 @@ Program._compiler_options = lambda self: {
 
 @pytest.fixture(autouse=True)
 def optimise_if_marked(request, monkeypatch):
+    """Undo the quick flags for the test's own sweeps. Fixtures of a wider scope still compile quickly."""
     if "optimised" in request.keywords:
         monkeypatch.setattr(Program, "_compiler_options", lambda self: OPTIMISED | _usual_options(self))
 

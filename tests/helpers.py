@@ -23,6 +23,7 @@ from dd_rl.store.marker import Marker
 ROOT = Path(__file__).parent.parent
 
 # Most tests are a few hundred steps, so compiling is all that they cost. XLA's own passes stay the same.
+# OPTIMISED holds XLA's defaults, which undo QUICK_FLAGS for one compilation.
 OPTIMISED = {"xla_backend_optimization_level": 3}
 if jax.__version_info__ < (0, 11):  # later ones have no such choice
     OPTIMISED["xla_cpu_use_fusion_emitters"] = True
