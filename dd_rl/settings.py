@@ -1,6 +1,6 @@
 """The base of every table in a sweep file, and the types of their values."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -179,7 +179,7 @@ class Settings(BaseModel):
     def with_numbers(self, numbers: Mapping[str, Any]) -> Self:
         return self.model_copy(update=numbers)
 
-    def structure(self) -> Hashable:
+    def structure(self) -> tuple[Any, ...]:
         """Equal for two tables exactly when one compiled program serves both."""
         batched = self.numbers()
         constants = {key: value for key, value in self if key not in batched and key != "label"}

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dd_rl.identity.references import Usage
 from dd_rl.identity.values import digest
-from dd_rl.identity.walk import CODE, Usage, Walk
+from dd_rl.identity.walk import CODE, Walk
 
 # What dd-rl and gymnax use of an environment, whatever its base class is.
 _PROTOCOL = {"step", "step_env", "reset", "reset_env", "default_params", "max_steps_in_episode"}
@@ -40,16 +41,10 @@ def fingerprint(roots: Mapping[str, Any]) -> Fingerprint:
         walk = Walk(known)
         for path, value in roots.items():
             walk.visit(path, value)
-        found = Usage(
-            known.names | walk.usage.names,
-            known.strings | walk.usage.strings,
-            known.written | walk.usage.written,
-            known.any_attribute or walk.usage.any_attribute,
-        )
-        if found == known:
+        if known | walk.usage == known:
             break
-        known = found
-    entries = walk.entries | dict(_files(walk.usage.strings, walk.folders))
+        known |= walk.usage
+    entries = walk.entries | dict(_files(walk.usage.strings, known.folders))
     if walk.reads_environment:
         for name in sorted(filter(str.isidentifier, walk.usage.strings)):
             value = os.environ.get(name)

@@ -4,17 +4,21 @@ import copyreg
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
 
 from dd_rl.identity.origins import BUILT_IN, is_library, package_of
+from dd_rl.identity.references import Item
+from dd_rl.identity.values import is_array, name_of
 
+UNSET = object()  # a name or key that has no value
+NUMBERS = (bool, int, float, complex, type(None))
 # Bases that give a class no code which reads its members.
 _INERT = {"ABC", "BaseModel", "Generic", "Namespace", "SimpleNamespace", "_AttributeHolder", "object"}
 _BOOKKEEPING = {"_abc_impl", "model_config", "_is_protocol"}
@@ -117,7 +121,7 @@ def library_state(value: Any) -> dict[str, Any]:
         return attributes(value)
     if isinstance(reduced, str):
         return {"name": reduced}
-    _, arguments, state, items, pairs, *_ = *reduced, None, None, None
+    _, arguments, state, items, pairs = [*reduced, None, None, None][:5]
     if isinstance(state, dict) and state.keys() == getattr(value, "__dict__", {}).keys():
         found = attributes(value)
     else:
@@ -129,3 +133,43 @@ def enclosed_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # the variable has no value yet
             yield name, cell.cell_contents
+
+
+def held_by(function: Any) -> dict[str, Any]:
+    """The values from which a library's function was built, as `optax.linear_schedule`'s result is."""
+    held: dict[str, Any] = {}
+    if isinstance(function, FunctionType):
+        held = dict(enclosed_values(function))
+    elif hasattr(function, "__wrapped__"):
+        held = attributes(function)
+    elif not isinstance(owner := getattr(function, "__self__", None), ModuleType | None):
+        held = {"self": owner}
+    inner = unwrapped(function)
+    if inner is function:
+        return held
+    if isinstance(inner, FunctionType) and not is_users_function(inner):
+        return {}
+    # Such as `vmap`'s axes. A decorator also holds file names and line numbers, which do not count.
+    return {name: each for name, each in held.items() if _is_option(each)}
+
+
+def _is_option(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_option, value))
+    return type(value) in NUMBERS or isinstance(value, FunctionType)
+
+
+def take(owner: Any, step: str | Item) -> tuple[Any] | None:
+    """The attribute or item, or None where what matters is the owner as a whole."""
+    try:
+        if isinstance(step, Item):
+            if isinstance(owner, Mapping):
+                return (owner[step.key] if step.key in owner else UNSET,)  # noqa: SIM401
+            return (owner[step.key],) if type(owner) in (list, tuple) else None
+        if is_array(owner) or (callable(owner) and is_library(name_of(owner).partition(":")[0])):
+            return None
+        inner = getattr(owner, step)
+    except Exception:
+        return None
+    is_method = callable(inner) and getattr(inner, "__self__", None) is owner
+    return None if is_method and not isinstance(owner, ModuleType) else (inner,)

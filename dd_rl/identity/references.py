@@ -1,9 +1,11 @@
 """What one function's code reads from outside itself."""
 
 import dis
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -44,20 +46,37 @@ class Reads:
     any_attribute: bool = False
 
 
+@dataclass
+class Usage:
+    """What the code that a walk reached does. The next walk then knows which members matter."""
+
+    names: set[str] = field(default_factory=set)  # of attributes
+    strings: set[str] = field(default_factory=set)
+    written: set[tuple[str, Reference]] = field(default_factory=set)  # by module
+    folders: set[Path] = field(default_factory=set)  # of the user's modules
+    any_attribute: bool = False
+
+    def __or__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value | getattr(other, name) for name, value in vars(self).items()})
+
+
 @lru_cache(maxsize=4096)
 def reads_of(function: CodeType) -> Reads:
     """Bytecode differs between Python's versions, but what this finds in it does not."""
     reads = Reads()
+    free = set(function.co_freevars) - {"__class__"}  # which `super()` uses
+    stored: set[Reference] = set()
     for code in nested(function):
         steps = instructions(code)
         for index, step in enumerate(steps):
             if step.opname in _GLOBALS:
                 reference, rest = _chain(step.argval, steps[index + 1 : index + 40])
                 reads.globals.append(reference)
-                reads.written.update(_written(reference, rest))
+                reads.written.update(_added_to(reference))
+                stored.update(_stored_in(reference, rest))
                 if step.argval == "getattr" and not _names_its_attribute(rest):
                     reads.any_attribute = True
-            elif step.opname == "LOAD_DEREF" and step.argval in function.co_freevars:
+            elif step.opname == "LOAD_DEREF" and step.argval in free:
                 reads.enclosed.append(_chain(step.argval, steps[index + 1 : index + 40])[0])
             elif step.opname == "STORE_GLOBAL":
                 reads.written.add(Reference(step.argval))
@@ -66,9 +85,15 @@ def reads_of(function: CodeType) -> Reads:
                 reads.imports.append(("." * level + step.argval, taken or ()))
             elif step.opname in (*_ATTRIBUTES, "IMPORT_FROM"):
                 reads.names.add(step.argval)
-            elif step.opname in _CONSTANTS:
+            elif step.opname == "RETURN_CONST" or (
+                step.opname in _CONSTANTS and steps[index + 1].opname != "CALL_KW"  # the keywords' names
+            ):
                 reads.strings.update(_strings(step.argval))
     reads.any_attribute |= bool(_ANY_ATTRIBUTE & {*reads.names, *(each.name for each in reads.globals)})
+    # A cache is read where it is written. A function that only sets a global leaves it an input to others.
+    loads = Counter(each.name for each in reads.globals)
+    reads.written = {each for each in reads.written if loads[each.name] > 0}
+    reads.written |= {each for each in stored if loads[each.name] > 1}
     for references in (reads.globals, reads.enclosed):
         references[:] = sorted(set(references), key=str)
     return reads
@@ -80,12 +105,13 @@ def _chain(name: str, rest: Sequence[dis.Instruction]) -> tuple[Reference, Seque
     # Where branches meet, as in `(a if x else b).cost`, the name alone is the safe answer.
     while len(rest) > 1 and not rest[0].is_jump_target:
         first, second = rest[:2]
+        is_constant = first.opname in _CONSTANTS and isinstance(first.argval, str | int)
         if first.opname in _ATTRIBUTES and first.argval == "get" and _is_key(second, rest[2:]):
             return Reference(name, (*steps, Item(second.argval))), rest[2:]
         if first.opname in _ATTRIBUTES:
             steps.append(first.argval)
             rest = rest[1:]
-        elif first.opname in _CONSTANTS and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"):
+        elif is_constant and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"):
             steps.append(Item(first.argval))
             rest = rest[2:]
         else:
@@ -99,11 +125,15 @@ def _is_key(step: dis.Instruction, rest: Sequence[dis.Instruction]) -> bool:
     return isinstance(step.argval, str) and step.opname in _CONSTANTS and after in ("PRECALL", "CALL")
 
 
-def _written(reference: Reference, rest: Sequence[dis.Instruction]) -> Iterator[Reference]:
+def _added_to(reference: Reference) -> Iterator[Reference]:
     name, steps = reference
-    if steps and steps[-1] in _ADDING and "at" not in steps:
+    if steps and steps[-1] in _ADDING:
         yield from (reference, Reference(name, steps[:-1]))
-    elif len(rest) > 1 and rest[1].opname == "STORE_SUBSCR":
+
+
+def _stored_in(reference: Reference, rest: Sequence[dis.Instruction]) -> Iterator[Reference]:
+    name, steps = reference
+    if len(rest) > 1 and rest[0].opname.startswith("LOAD") and rest[1].opname == "STORE_SUBSCR":
         yield from (reference, Reference(name, (*steps, "get")))
         if rest[0].opname in _CONSTANTS:
             yield Reference(name, (*steps, Item(rest[0].argval)))

@@ -4,7 +4,9 @@ import dataclasses
 import enum
 import hashlib
 import math
+import re
 from collections.abc import Hashable, Mapping, Set
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -42,12 +44,20 @@ def name_of(value: Any) -> str:
     return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
 
 
+def placeholder(value: Any) -> str:
+    return f"<{name_of(value)}>"
+
+
+def is_placeholder(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"<[\w.]+:\S+>", value) is not None
+
+
 def plain(value: Any) -> Any:
     """The value as JSON data that is the same in every process.
 
     Args:
-        value: Anything. Arrays become lists, with every number. Whatever JSON cannot hold, such as
-            a class or a function, becomes its `module:name`.
+        value: Anything. Arrays become lists, with every number. A class becomes its `module:name`.
+            Whatever else JSON cannot hold, such as a function, becomes the placeholder `<module:name>`.
     """
     if type(value) in _SCALARS:
         return value
@@ -69,8 +79,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if hasattr(value, "__next__"):  # pydantic would use it up
-        return name_of(value)
-    return to_jsonable_python(value, fallback=name_of)
+        return placeholder(value)
+    return name_of(value) if isinstance(value, type) else to_jsonable_python(value, fallback=placeholder)
 
 
 def _items(array: np.ndarray) -> Any:
@@ -101,7 +111,9 @@ def identity(value: Any) -> Hashable:
             not data, such as an environment or a function, equals only itself.
     """
     if type(value) in _SCALARS:
-        return type(value), "nan" if isinstance(value, float) and math.isnan(value) else value
+        return type(value).__name__, "nan" if isinstance(value, float) and math.isnan(value) else value
+    if isinstance(value, bytes | complex | range | PurePath):
+        return type(value).__name__, value
     if isinstance(value, np.generic) and type(value.item()) in _SCALARS:
         return identity(value.item())
     if type(value) in (list, tuple):
@@ -114,4 +126,9 @@ def identity(value: Any) -> Hashable:
         return type(value), identity(dict(value))
     if is_array(value):
         return np.ndarray, array_digest(value)
+    if isinstance(value, tuple):
+        return _Itself(type(value)), identity(list(value))
+    is_frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
+    if is_frozen and hasattr(value, "__dict__"):
+        return _Itself(type(value)), identity(vars(value))
     return _Itself(value)

@@ -6,7 +6,6 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass, field
 from functools import cached_property, partial, partialmethod
 from importlib.util import resolve_name
 from itertools import islice
@@ -17,26 +16,15 @@ from typing import Any
 import numpy as np
 
 from dd_rl.identity import members
+from dd_rl.identity.members import NUMBERS, UNSET
 from dd_rl.identity.origins import is_library, package_of
-from dd_rl.identity.references import Item, Reference, reads_of
+from dd_rl.identity.references import Reference, Usage, reads_of
 from dd_rl.identity.syntax import code_digest
-from dd_rl.identity.values import array_digest, digest, is_array, name_of, plain
+from dd_rl.identity.values import array_digest, digest, is_array, plain
 
 CODE = "code "  # starts the entry of a function or a class
-_UNSET = object()
-_NUMBERS = (bool, int, float, complex, type(None))
 _MAX_DEPTH = 100  # of objects within objects, which keeps clear of Python's limit on recursion
 _MAX_LISTED = 32  # items of a container whose parts get entries of their own
-
-
-@dataclass
-class Usage:
-    """What the code that a walk reached does. The next walk then knows which members matter."""
-
-    names: set[str] = field(default_factory=set)  # of attributes
-    strings: set[str] = field(default_factory=set)
-    written: set[tuple[str, Reference]] = field(default_factory=set)  # by module
-    any_attribute: bool = False
 
 
 class Walk:
@@ -52,7 +40,6 @@ class Walk:
         self.usage = Usage()
         self.classes: dict[type, None] = {}
         self.packages: set[str] = set()  # the libraries that it met
-        self.folders: set[Path] = set()  # of the user's modules
         self.reads_environment = False
         self._known = known
         self._paths: dict[Any, tuple[str, Any]] = {}  # holds each object, so that no other takes its id
@@ -68,9 +55,12 @@ class Walk:
 
     def _note(self, path: str, value: Any) -> None:
         text = self._text(path, value)
-        shown = type(value) in _NUMBERS or value is _UNSET or text.startswith(CODE)
+        shown = type(value) in NUMBERS or value is UNSET or text.startswith(CODE)
+        self._enter(path, text if shown else digest(text))
+
+    def _enter(self, path: str, entry: str) -> None:
         # Two things can have one path, as do the classes that one function makes.
-        while self.entries.setdefault(path, entry := text if shown else digest(text)) != entry:
+        while self.entries.setdefault(path, entry) != entry:
             path += "'"
 
     def _note_all(self, path: str, values: Mapping[str, Any]) -> list[str]:
@@ -79,13 +69,16 @@ class Walk:
         return sorted(values)
 
     def _is_used(self, name: str) -> bool:
-        return self._everything or name in self._known.names or name in self._known.strings
+        return self._everything or self._is_named(name)
+
+    def _is_named(self, name: str) -> bool:
+        return name in self._known.names or name in self._known.strings
 
     def _text(self, path: str, value: Any) -> str:
         """A description that is the same in every process."""
-        if value is _UNSET:
+        if value is UNSET:
             return "unset"
-        if type(value) in _NUMBERS or isinstance(value, bytes | range | slice | np.dtype):
+        if type(value) in NUMBERS or isinstance(value, bytes | range | slice | np.dtype):
             return repr(value)
         if type(value) is str or isinstance(value, PurePath):
             return self._string(str(value))
@@ -94,6 +87,8 @@ class Walk:
             return "the environment"
         if isinstance(value, type):
             return self._class(value)
+        if isinstance(value, ModuleType):
+            return self._module(value)
         if id(value) in self._paths:
             return f"see {self._paths[id(value)][0]}"
         if self._depth > _MAX_DEPTH:
@@ -112,14 +107,12 @@ class Walk:
     def _string(self, text: str) -> str:
         self.usage.strings.add(text)
         # The project's folder may be moved.
-        for folder in sorted(self.folders) if text.startswith(os.sep) else ():
+        for folder in sorted(self._known.folders) if text.startswith(os.sep) else ():
             if Path(text).is_relative_to(folder):
                 return f"at {Path(text).relative_to(folder).as_posix()}"
         return ascii(text)
 
     def _composite(self, path: str, value: Any) -> str:
-        if isinstance(value, ModuleType):
-            return self._module(value)
         if members.is_users_function(value):
             return self._function(path, value)
         if isinstance(value, enum.Enum):
@@ -158,29 +151,24 @@ class Walk:
         return f"{'table' if isinstance(container, Mapping) else 'list'} {digest(str(texts))}"
 
     def _object(self, path: str, value: Any) -> str:
-        cls, everything = type(value), self._everything
-        text = self._class(cls)
+        cls, everything, is_record = type(value), self._everything, members.is_record(value)
+        text, found = self._class(cls), members.attributes(value)
         if isinstance(value, tuple | list | Mapping | Set):
             text += self._items(path, value)
-        elif isinstance(value, str | int | float):
-            text += self._text(
-                path, next(kind(value) for kind in (str, int, float) if isinstance(value, kind))
-            )
-        elif is_library(cls.__module__) and not members.is_record(value):
-            self._everything |= members.has_unknown_readers(cls)
-            self._note_all(path, members.library_state(value))
-            self._everything = everything
-            return text
-        if is_library(cls.__module__) and not members.is_record(value):
-            return text
-        found = members.attributes(value)
-        if members.is_record(value) and (id(value), "root") not in self._paths:
+            found = {} if is_library(cls.__module__) else found
+        elif kind := next((kind for kind in (str, int, float) if isinstance(value, kind)), None):
+            text += self._text(path, kind(value))
+        elif is_library(cls.__module__) and not is_record:
+            found = members.library_state(value)
+        if is_record and (id(value), "root") not in self._paths:
             found = {name: each for name, each in found.items() if self._is_used(name)}
         self._everything |= members.has_unknown_readers(cls)
         names = self._note_all(path, found)
         self._everything = everything
-        # A library's constructor may have set some of them.
-        return text if members.library_bases(cls) else f"{text} {names}"
+        if not is_record:  # a library's constructor may have set the others
+            is_users = not is_library(cls.__module__)
+            names = [name for name in names if hasattr(cls, name) or (is_users and self._is_named(name))]
+        return f"{text} {names}"
 
     def _class(self, cls: type) -> str:
         if is_library(cls.__module__):
@@ -198,17 +186,21 @@ class Walk:
         heirs = [each for each in self.classes if cls in each.__mro__]
         everything |= any(map(members.has_unknown_readers, heirs))
         hooks, is_record = set().union(*map(members.hooks, heirs)), all(map(members.is_record, heirs))
-        methods = []
+        listed = []
         for name, member in sorted(members.class_members(cls).items()):
-            is_method = members.is_users_function(members.unwrapped(member))
+            inner = members.unwrapped(member)
+            is_method = members.is_users_function(inner)
             used = everything or name.startswith("__") or name in hooks or self._is_used(name)
-            if used or not (is_method or is_record):
-                self._note(f"{path}.{name}", member)
-            # A library may add members to the class, so only those that it could not are listed.
-            if used and (is_method or (name in hooks and not callable(members.unwrapped(member)))):
-                methods.append(name)
+            if not used and (is_method or is_record):
+                continue
+            self._note(f"{path}.{name}", member)
+            # A library may add members to the class. One of the user's can matter just by being there.
+            overrides = any(hasattr(base, name) for base in cls.__bases__)
+            generated = "<locals>" in getattr(inner, "__qualname__", "") or name == "model_post_init"
+            if is_method or name in self._known.strings or (overrides and not generated):
+                listed.append(name)
         bases = [self._class(base) for base in cls.__bases__]
-        self.entries.setdefault(f"class {path}", CODE + digest(str([bases, methods])))
+        self._enter(f"class {path}", CODE + digest(str([bases, listed])))
 
     def _library_name(self, value: Any) -> str:
         """Without its module, since a library may move things about."""
@@ -218,21 +210,10 @@ class Walk:
 
     def _library_function(self, path: str, function: Any) -> str:
         """Its code is the library's business. The values that the user built it from are not."""
-        held: dict[str, Any] = {}
-        if isinstance(function, FunctionType):
-            held = dict(members.enclosed_values(function))
-        elif hasattr(function, "__wrapped__"):
-            held = members.attributes(function)
-        elif not isinstance(owner := getattr(function, "__self__", None), ModuleType | None):
-            held = {"self": owner}
-        if not hasattr(function, "__wrapped__"):
-            self._note_all(path, held)
-            return self._library_name(function)
-        text, inner = self._text(path, function.__wrapped__), members.unwrapped(function)
-        if not isinstance(inner, FunctionType) or members.is_users_function(inner):
-            # Such as `vmap`'s axes. A decorator also holds file names and line numbers, which do not count.
-            self._note_all(path, {name: each for name, each in held.items() if _is_option(each)})
-        return text
+        self._note_all(path, members.held_by(function))
+        if hasattr(function, "__wrapped__"):
+            return self._text(path, function.__wrapped__)
+        return self._library_name(function)
 
     def _module(self, module: ModuleType) -> str:
         name = module.__name__
@@ -261,7 +242,7 @@ class Walk:
             self._queue.append(partial(self._import, module, taken, namespace.get("__package__")))
         enclosed = dict(members.enclosed_values(function))
         for reference in reads.enclosed:
-            self._follow(f"{path}.", reference, enclosed.get(reference.name, _UNSET))
+            self._follow(f"{path}.", reference, enclosed.get(reference.name, UNSET))
         code, positional = function.__code__, function.__defaults__ or ()
         defaults = dict(
             zip(reversed(code.co_varnames[: code.co_argcount]), reversed(positional), strict=False)
@@ -271,15 +252,21 @@ class Walk:
 
     def _add_folder(self, namespace: Mapping[str, Any]) -> None:
         if file := namespace.get("__file__"):
-            self.folders |= {Path(file).absolute().parent, Path(file).resolve().parent}
+            self.usage.folders |= {Path(file).absolute().parent, Path(file).resolve().parent}
 
     def _global(self, namespace: Mapping[str, Any], reference: Reference) -> None:
         module = namespace.get("__name__", "")
-        if (id(namespace), reference) in self._paths or (module, reference) in self._known.written:
-            return
-        self._paths[id(namespace), reference] = "", namespace
-        if not reference.name.startswith("__"):
-            value = namespace.get(reference.name, _UNSET)  # as are Python's built-in functions
+        value = namespace.get(reference.name, UNSET)  # as are Python's built-in functions
+        is_data = is_library(type(value).__module__) and not callable(value)
+        is_cache = (
+            (module, reference) in self._known.written and is_data and not isinstance(value, ModuleType)
+        )
+        if (
+            not is_cache
+            and not reference.name.startswith("__")
+            and (id(namespace), reference) not in self._paths
+        ):
+            self._paths[id(namespace), reference] = "", namespace
             self._queue.append(partial(self._follow, _qualified(module, ""), reference, value))
 
     def _follow(self, prefix: str, reference: Reference, value: Any) -> None:
@@ -289,13 +276,14 @@ class Walk:
         if in_library:
             self._note(prefix + name, value)
         taken, owner = 0, None
-        while taken < len(steps) and (inner := _step(value, steps[taken])) is not None:
+        while taken < len(steps) and (inner := members.take(value, steps[taken])) is not None:
             owner, value, taken = value, inner[0], taken + 1
             self.reads_environment |= owner is os.environ
         path = prefix + str(Reference(name, steps[:taken]))
         # A library's constants and functions are its own. Parsed flags that it keeps are the user's.
-        is_flag = not isinstance(owner, ModuleType | None) and type(value) in (str, *_NUMBERS)
-        if owner is not os.environ and (is_flag or not in_library) and path not in self.entries:
+        is_flag = not isinstance(owner, ModuleType | None) and type(value) in (str, *NUMBERS)
+        if owner is not os.environ and (is_flag or not in_library) and (path, id(value)) not in self._paths:
+            self._paths[path, id(value)] = path, value
             self._note(path, value)
 
     def _import(self, name: str, taken: tuple[str, ...], package: str | None) -> None:
@@ -313,25 +301,3 @@ class Walk:
 
 def _qualified(module: str, name: str) -> str:
     return name if module in ("__main__", "") else f"{module}.{name}"
-
-
-def _is_option(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_option, value))
-    return type(value) in _NUMBERS or isinstance(value, FunctionType)
-
-
-def _step(owner: Any, step: str | Item) -> tuple[Any] | None:
-    """The attribute or item, or None where what matters is the owner as a whole."""
-    try:
-        if isinstance(step, Item):
-            if isinstance(owner, Mapping):
-                return (owner[step.key] if step.key in owner else _UNSET,)  # noqa: SIM401
-            return (owner[step.key],) if type(owner) in (list, tuple) else None
-        if is_array(owner) or (callable(owner) and is_library(name_of(owner).partition(":")[0])):
-            return None
-        inner = getattr(owner, step)
-    except Exception:
-        return None
-    is_method = callable(inner) and getattr(inner, "__self__", None) is owner
-    return None if is_method and not isinstance(owner, ModuleType) else (inner,)

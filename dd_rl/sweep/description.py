@@ -68,7 +68,8 @@ class Describer:
         return self._description
 
     def _identities(self) -> Identities:
-        tables, entries = [], []
+        tables: list[Table] = []
+        entries: list[dict[str, str]] = []
         places: dict[Hashable, int] = {}
         for (key, part), found in zip(self._parts, self._fingerprints, strict=True):
             place = None

@@ -7,15 +7,20 @@ from typing import Any
 
 from dd_rl.errors import InputError
 from dd_rl.identity import identity
+from dd_rl.identity.values import digest
 from dd_rl.interventions import Intervention
 from dd_rl.networks.shapes import architecture_label
+
+_MAX_ARRAY_LABEL = 200  # characters; a longer one is cut short, and told apart by a digest
 
 
 def value_label(name: str, value: Any) -> Any:
     if name in ("hidden", "channels"):
         return architecture_label(value)
     if isinstance(value, list):
-        return "/".join(map(str, value))
+        text = "/".join(map(str, value))
+        is_array = len(text) > _MAX_ARRAY_LABEL and not isinstance(value[0], str)
+        return f"{text[:20]}… {digest(text)[:8]}" if is_array else text
     return value if isinstance(value, str | int | float) else json.dumps(value)
 
 

@@ -211,7 +211,7 @@ def _setup(
         table, _, name = key.partition(".")
         if table == "agent" and value is not None:
             displaced = agent.displaced_by(spelled(name, type(agent).model_fields) or name)
-            tables["agent"].pop(displaced, None)
+            tables["agent"] = {key: each for key, each in tables["agent"].items() if key != displaced}
     for key, value in changes.items():
         if not key.startswith("interventions"):
             tables = assigned(tables, key, value)

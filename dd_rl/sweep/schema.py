@@ -27,6 +27,7 @@ from dd_rl.envs import Environment
 from dd_rl.errors import InputError
 from dd_rl.experience import Data
 from dd_rl.identity import plain
+from dd_rl.identity.values import placeholder
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from
@@ -116,6 +117,13 @@ def _list_of_interventions(entries: Any) -> Any:
     except ValidationError as error:
         key, _, message = str(explain(error, "interventions")).partition(": ")
         raise mistake(key, message) from None
+
+
+def _written(env: Environment, is_replaced: bool) -> dict[str, Any]:
+    # Where an axis replaces the environment, its defaults would be forced on the others.
+    table = {**env.given(), "name": env.kind()} if is_replaced else env.resolved()
+    # Its class alone would build another environment than the user's object.
+    return table if isinstance(env.source(), type) else {**table, "instance": placeholder(env.source())}
 
 
 class Variant(Settings):
@@ -265,7 +273,8 @@ class Sweep(Settings):
         """Every setting, as JSON data from which `Sweep(**data)` builds this sweep again.
 
         Agents differ in their default `network` and `optimizer`, so each holds its own, in full,
-        and its own `interventions`.
+        and its own `interventions`. An object that is not data, such as a ready-made environment, is
+        a placeholder, from which nothing can be built.
         """
 
         def complete(agent: Agent) -> Agent:
@@ -277,7 +286,6 @@ class Sweep(Settings):
         if self.updates:
             shared["data"] = self.data or Data()
         changed = [*self.grid, *(key for variant in self.variant for key in variant.changes())]
-        if spelled("env.name", changed):  # one environment's defaults would be forced on the others
-            envs = [{**env.given(), "name": env.kind()} for env in self.envs]
-            shared["env"] = envs[0] if isinstance(self.env, Environment) else envs
+        envs = [_written(env, is_replaced=bool(spelled("env.name", changed))) for env in self.envs]
+        shared["env"] = envs[0] if isinstance(self.env, Environment) else envs
         return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

@@ -100,6 +100,14 @@ SCRIPTS = {
         "np.save(pathlib.Path(__file__).parent / 'costs.npy', [USED])",
         "np.load(pathlib.Path(__file__).parent / 'costs.npy')",
     ),
+    "a global with the root's name": ("env = USED", "env"),
+    "a setter": ("def choose(x):\n global cost\n cost = x\nchoose(USED)", "cost, choose"),
+    "a method named add": ("class C:\n def add(self): return USED\nc = C()", "c.add()"),
+    "an override on an object": (
+        "class C(dict):\n cost = 3\nc = C()\nif USED > 3: c.cost = 4",
+        "[c][0].cost",
+    ),
+    "an override in a class": ("class B:\n cost = 3\nclass C(B):\n if USED > 3: cost = 4", "C().cost"),
     "plumbing": ("lock, log, cost = threading.Lock(), logging.getLogger('a'), USED", "lock, log, cost"),
     "a cache": ("seen, cost = {1: SPARE}, USED\ndef f(x):\n seen[x] = cost\n return seen[x]", "f(x)"),
 }

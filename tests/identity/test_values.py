@@ -37,4 +37,6 @@ def test_large_arrays_that_differ_in_one_place_differ(place, kind):
 def test_an_object_equals_only_itself_and_is_written_as_its_name():
     first, second = (lambda: 0 for _ in range(2))
     assert identity([first]) == identity((first,)) != identity([second])
-    assert plain({"a": (np.int32(1), jnp.ones(1), {2, 1}, len)}) == {"a": [1, [1.0], [1, 2], "builtins:len"]}
+    assert plain({"a": (np.int32(1), jnp.ones(1), {2, 1}, len)}) == {
+        "a": [1, [1.0], [1, 2], "<builtins:len>"]
+    }

@@ -99,6 +99,7 @@ def test_large_arrays_that_differ_in_one_place_share_nothing():
     both = sweep(agent=Weighted(), grid={"agent.weights": [first, second]})
     assert [setup.agent.weights.sum() for setup in both.setups] == [0, 1]
     assert len({setup.structure() for setup in both.setups}) == 2
+    assert all(len(label) < 40 for label in both.axes["weights"])
     old, new = (sweep(agent=Weighted(weights=each)) for each in (first, second))
     refused(old, new, "agent[1].weights[1501] was 0.0 and is now 1.0")
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import gymnax
 import pytest
 
 from dd_rl import InputError, Sweep
@@ -34,6 +35,13 @@ def test_an_axis_over_one_way_to_set_the_rate_replaces_the_other(tmp_path):
 def test_the_reports_file_repeats_an_axis_over_environments(tmp_path):
     made = sweep(agent={"name": "q_learning"}, grid={"env.name": ["FrozenLake", "MaximizationBias"]})
     assert from_the_report(made, tmp_path).setups == made.setups
+
+
+def test_the_report_gives_no_file_that_would_be_another_sweep():
+    small = gymnax.make("DeepSea-bsuite", size=3)[0]
+    unclipped = {"agent": {"name": "ppo"}, "optimizer": {"max_grad_norm": None}}
+    for settings in [{"env": small}, {"variant": {"label": "a", "env.name": small}}, unclipped]:
+        assert sweep_file(sweep(**settings).resolved()) is None
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@ from typing import Any
 
 import tomlkit
 
+from dd_rl import agents
+from dd_rl.identity.values import is_placeholder
+
 
 def _without_unset(value: Any) -> Any:
     """TOML has no null, so a setting is unset by leaving it out."""
@@ -14,15 +17,23 @@ def _without_unset(value: Any) -> Any:
     return value
 
 
-def _has_null(value: Any) -> bool:
+def _needs_python(value: Any) -> bool:
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return value is None or any(map(_has_null, children))
+    return value is None or is_placeholder(value) or any(map(_needs_python, children))
+
+
+def _unsets_a_default(agent: dict[str, Any]) -> bool:
+    """As with PPO and no gradient clipping, where leaving the setting out would bring the default back."""
+    tables = agents.BUILT_IN[agent["name"]].table_defaults if agent["name"] in agents.BUILT_IN else {}
+    return any((agent.get(table) or {}).get(key, 0) is None for table in tables for key in tables[table])
 
 
 def sweep_file(sweep: dict[str, Any]) -> str | None:
-    """None if TOML cannot say it: only Python can sweep over an unset value."""
+    """None if TOML cannot say it: only Python can give an object, or sweep over an unset value."""
     table = {key: value for key, value in _without_unset(sweep).items() if value not in ([], {})}
-    if _has_null(table) or any(None in each.values() for each in sweep.get("variant", ())):
+    if _needs_python(table) or any(None in each.values() for each in sweep.get("variant", ())):
+        return None
+    if any(map(_unsets_a_default, sweep.get("agent", ()))):
         return None
     if table["seeds"] == list(range(len(table["seeds"]))):
         table["seeds"] = len(table["seeds"])
