@@ -45,6 +45,7 @@ _THEIR_NAMES = {
     "optimizer.max_grad_norm": "",
     "optimizer.weight_decay": "",
 }
+_MANY_MEANINGS = ("alpha", "eps", "name")  # so they lead nowhere outside their own table
 # Where a value cannot simply be copied: by their name and ours.
 _REMARKS = {
     ("gradient_steps", "replay_ratio"): _RATIO,
@@ -89,7 +90,9 @@ def counterpart(key: str, known: Sequence[str], section: str) -> str | None:
         table, _, name = ours.rpartition(".")
         typed = next((each for each in [*theirs.split(), name] if squash(each) == squash(key)), None)
         is_here = (table or "sweep") == section
-        if typed is None or typed == "name" or (is_here and known and name not in known):
+        if typed is None or (is_here and known and name not in known):
+            continue
+        if not is_here and typed in _MANY_MEANINGS:
             continue
         remark = _REMARKS.get((typed, name))
         place = "" if is_here or table else " at the top of the file"

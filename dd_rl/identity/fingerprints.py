@@ -52,19 +52,25 @@ def fingerprint(roots: Mapping[str, Any]) -> Fingerprint:
     return Fingerprint(entries, list(walk.classes), walk.packages)
 
 
-def _files(strings: Iterable[str], folders: Iterable[Path]) -> Iterator[tuple[str, str]]:
-    """The data files that these strings name, in the working folder or beside the user's modules."""
-    for name in sorted(filter(_DATA_FILE.fullmatch, strings)):
-        contents = set()
-        for folder in [*folders, Path()]:
-            try:
-                if (folder / name).is_file():
-                    with (folder / name).open("rb") as file:
-                        contents.add(hashlib.file_digest(file, "sha256").hexdigest())
-            except OSError:
-                continue
-        if contents:
-            yield f"the file {name}", digest(str(sorted(contents)))
+def _files(strings: set[str], beside: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    """The data files that these strings name: in the working folder, a module's, or one that they name."""
+    names = sorted(filter(_DATA_FILE.fullmatch, strings))
+    if not names:
+        return
+    # Unlike pathlib's, these tests give False for any text that cannot be a path.
+    starts = [*beside, Path()]
+    named = (start / text for start in starts for text in strings if text.strip("./"))
+    folders = {*starts, *filter(os.path.isdir, named)}
+    for name in names:
+        paths = {folder / each for folder in folders for each in (name, name.lstrip("/"))}
+        readable = (path for path in filter(os.path.isfile, paths) if os.access(path, os.R_OK))
+        if contents := sorted(set(map(_content_digest, readable))):
+            yield f"the file {name}", digest(str(contents))
+
+
+def _content_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

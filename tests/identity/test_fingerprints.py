@@ -100,6 +100,10 @@ SCRIPTS = {
         "np.save(pathlib.Path(__file__).parent / 'costs.npy', [USED])",
         "np.load(pathlib.Path(__file__).parent / 'costs.npy')",
     ),
+    "a file in a folder": (
+        "(DATA := pathlib.Path(__file__).parent / 'data').mkdir(); np.save(DATA / 'costs.npy', [USED])",
+        "np.load(f'{DATA}/costs.npy')",
+    ),
     "a global with the root's name": ("env = USED", "env"),
     "a setter": ("def choose(x):\n global cost\n cost = x\nchoose(USED)", "cost, choose"),
     "a method named add": ("class C:\n def add(self): return USED\nc = C()", "c.add()"),

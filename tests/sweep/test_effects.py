@@ -104,6 +104,7 @@ def test_our_own_experiment_gets_no_note():
         ("ppo", "learning_starts", "choose from"),
         ("ppo", "target_kl", "choose from"),
         ("dqn", "n_steps", "choose from"),
+        ("dqn", "eps", "choose from"),
         ("dqn", "tau", "choose from"),
         ("sac", "target_update_interval", "choose from"),
     ],
