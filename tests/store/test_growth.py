@@ -127,7 +127,10 @@ def test_results_of_format_version_1_grow(tmp_path):
     sweep = dd_rl.Sweep.from_file(ROOT / "tests/store/version_1.toml", {"episodes": 20})
     found = dd_rl.run(sweep, folder, progress=False)
     np.testing.assert_array_equal(found.episode_length[..., :12], before.episode_length)
-    assert_close(found, dd_rl.run(sweep, tmp_path / "new", batching="padded", progress=False))
+    expected = dd_rl.run(sweep, tmp_path / "new", batching="padded", progress=False)
+    later = ["mean_reward", "final_mean_reward"]  # which that version did not record
+    assert_close(found.drop_vars(later), expected.drop_vars(later))
+    assert Manifest.read(folder).identities == sweep.described().identities
     assert found.format_version == FORMAT_VERSION
 
 
