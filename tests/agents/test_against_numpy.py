@@ -41,7 +41,7 @@ SWEEPS = {
         [
             A2C(),
             A2C(label="a2c with rollouts", **ROLLOUTS),
-            PPO(**MINIBATCHES),
+            PPO(learning_rate=0.01, **MINIBATCHES),
             DQN(batch_size=5, update_every=1, **DEEP_Q),
             DQN(label="dqn, tabulated", batch_size=16, **DEEP_Q),
             DoubleDQN(batch_size=5, update_every=3, learning_rate=0.01, **DEEP_Q, **SMOOTH),
