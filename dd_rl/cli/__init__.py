@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -254,3 +255,6 @@ def main() -> None:
     except (InputError, SavingError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        # Or a Ctrl-C during the libraries' own exit handlers, which run after this one, prints a traceback.
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)

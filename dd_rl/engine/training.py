@@ -54,7 +54,9 @@ def train(
         pace.observe(seconds, reports)
         forecast.observe(seconds)
         writer.announce()
-        show()
+        # Ctrl-C also ends a pipe's reader, and writing to it would then prevent the save.
+        if not stop.signals:
+            show()
 
     def is_time_to_save() -> bool:
         if marker.finished.all() or stop.signals or writer.crowded:

@@ -140,6 +140,20 @@ def test_a_stop_during_priming_saves(simulate):
     assert str(simulation.stop.outcome).startswith("Stopped. 3,000 steps are saved")
 
 
+def test_a_stop_saves_though_it_has_closed_the_pipe_for_progress(simulate):
+    simulation = simulate(after_warm_up)
+
+    def show():
+        if simulation.stop.signals:
+            raise BrokenPipeError
+        simulation.stop.receive(signal.SIGINT, None)
+
+    simulation.after_chunk = show
+    with pytest.raises(Stop):
+        simulation.train()
+    assert simulation.committed_steps() == simulation.step > 0
+
+
 def test_work_is_saved_before_a_measurement_that_is_known_to_be_long(simulate):
     simulation = simulate(
         lambda step: STEP + 20 * (step % 9000 == 0), probe_every=9000, checkpoint_seconds=1e9
