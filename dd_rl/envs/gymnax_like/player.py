@@ -143,7 +143,8 @@ class Player:
                 raise InputError("its observations from a reset and from a step differ in shape; match them")
             if _shapes(later) != _shapes(like):
                 raise InputError("its states from a reset and from a step differ in shape; match them")
-            if (wider := widest(like, later)) == like:
+            wider = widest(like, later)
+            if jax.tree.leaves(wider) == jax.tree.leaves(like):
                 return like
             like = wider
 
