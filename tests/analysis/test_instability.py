@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import numpy as np
+import pandas
 import pytest
 import xarray
 
@@ -47,6 +50,14 @@ def test_an_interpolation_peak_is_still_double_descent(fit_error):
     assert "No peak was found there in the training error, final_fit_error." in str(verdict)
 
 
+def test_dqns_thousandfold_peak_is_instability_and_goes_at_a_tenth_of_the_rate():
+    """Measured: DQN after 10,000 updates on the bootstrapped data of experiments/path_1_fixed.toml."""
+    table = pandas.read_csv(Path(__file__).with_name("bootstrapped_errors.csv"))
+    results = table.set_index(["learning_rate", "hidden", "seed"]).to_xarray()
+    fast, slow = (verdict_on(results.sel(learning_rate=rate)) for rate in (3e-3, 3e-4))
+    assert (fast.shape, fast.peaks[0].place, slow.peaks) == ("instability", 12, ())
+
+
 def test_each_peak_is_judged_alone():
     held_out, fit = [8, 2, 6, 1, 4, 0.5, 0.4], [9, 5, 2, 1, 3, 0.2, 0.1]
     verdict = verdict_on(along_width(test_error=held_out, fit_error=fit))
@@ -64,14 +75,23 @@ def test_a_peak_made_of_diverged_runs_is_instability():
     [
         ("dqn", {"loss": PEAKING, "train_error": FALLING}, "loss", "instability"),
         ("dqn", {"loss": FALLING, "train_error": PEAKING}, "loss", "double descent"),
-        ("a2c", {"loss": PEAKING, "train_critic_error": FALLING}, "train_critic_error", "double descent"),
-        ("a2c", {"loss": FALLING, "train_error": PEAKING}, "train_error", "instability"),
+        ("a2c", {"loss": PEAKING, "train_error": FALLING}, "train_error", "double descent"),
+        ("a2c", {"train_critic_error": FALLING, "train_error": PEAKING}, "train_error", "instability"),
     ],
 )
 def test_online_it_goes_by_a_value_agents_loss_or_else_the_training_levels(agent, curves, training, shape):
     results = along_width(agent, "steps", **curves)
     for verdict in (verdict_on(results), next(groups(results)).verdicts[0][1]):
         assert (verdict.peaks[0].fit.variable.removeprefix("final_"), verdict.shape) == (training, shape)
+
+
+def test_the_report_and_the_figure_judge_a_critic_by_its_own_policys_value():
+    results = along_width("a2c", "steps", test_critic_error=HELD_OUT, train_critic_error=PEAKING)
+    results = xarray.concat([results, along_width("dqn", "steps")], "agent")
+    ((_, verdict),) = next(each for each in groups(results) if "critic" in each.title.lower()).verdicts
+    assert (verdict.peaks[0].fit.variable, verdict.shape) == ("final_train_critic_error", "instability")
+    _, critic = capacity_curves(results).axes
+    assert [line.get_linestyle() for line in critic.lines] == ["-", "--", "None"]
 
 
 def test_without_a_training_error_nothing_is_said_of_it_and_one_can_be_named():
