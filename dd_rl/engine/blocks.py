@@ -22,6 +22,7 @@ _WAVE_BYTES, _WAVE_RUNS, _ROUND_SECONDS = 128 << 20, 8192, 1.0  # for each devic
 _ROUND_STEPS = 64
 # Nothing is saved while a wave compiles. This many ordinary groups take about half a minute.
 _WAVE_GROUPS = 16
+_FEW_GROUPS = 12  # of any kind stay together, which balances the devices best
 
 
 def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
@@ -86,7 +87,8 @@ def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started:
     """Parts of `groups` that each fit in `memory`. Runs that have `started` are not parted for less."""
     # Evenly, so that the last wave is not left with too few runs for the devices.
     compiling = max(1, _compiling(blueprints, groups))
-    most_compiling = divide_up(compiling, divide_up(compiling, _WAVE_GROUPS))
+    count = 1 if len(groups) <= _FEW_GROUPS else divide_up(compiling, _WAVE_GROUPS)
+    most_compiling = divide_up(compiling, count)
 
     def fits(wave: Sequence[Group]) -> bool:
         if not started and not _is_nimble(blueprints, wave, most_compiling):
