@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Any
 
 from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
@@ -48,7 +49,15 @@ def users_code(doing: str) -> Iterator[None]:
 
 
 def import_class(reference: str) -> type:
-    """The class named by `module:Class`, from the files of that module and its helpers as they are now."""
+    """The class named by `module:Class`."""
+    found = import_object(reference)
+    if not isinstance(found, type):
+        raise InputError(f"{reference!r} is not a class")
+    return found
+
+
+def import_object(reference: str) -> Any:
+    """What `module:name` names, from the files of that module and its helpers as they are now."""
     module, _, name = reference.partition(":")
     use_all_cores()  # the module may start JAX
     with users_code(f"importing {reference!r} from the sweep file's folder or the Python path"):
@@ -61,8 +70,6 @@ def import_class(reference: str) -> type:
         finally:
             sys.dont_write_bytecode = writes
             _remember({module, *(sys.modules.keys() - before)})
-    if not isinstance(found, type):
-        raise InputError(f"{reference!r} is not a class")
     return found
 
 

@@ -1,7 +1,7 @@
 """Whether a sweep can grow out of a stored one."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,13 +18,15 @@ def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
     numbers = growth.new_numbers(root, stored, sweep.described())
     if stored.budget != (sweep.episodes, sweep.last_step):
         setups = (sweep.setups[cell] for cell in np.unique(numbers // len(sweep.seeds)))
-        for agent in {id(setup.agent): setup.agent for setup in setups}.values():
-            shares: Any = _SHARES
-            if len({float(agent.step_size(share)) for share in shares}) > 1:
+        for setup in {(id(setup.agent), id(setup.optimizer)): setup for setup in setups}.values():
+            agent, shares = setup.agent, cast(Any, _SHARES)
+            is_annealed = len({float(agent.step_size(share)) for share in shares}) > 1
+            if is_annealed or setup.optimizer.schedule is not None:
+                how = "is annealed" if is_annealed else "follows optimizer.schedule"
                 before, after = stored.length, sweep.episodes or sweep.last_step
                 reason = (
                     f"the budget was {before:,} and is now {after:,}, and the learning rate of "
-                    f"{agent.title()} is annealed over the budget, so its runs cannot simply go on"
+                    f"{agent.title()} {how} over the budget, so its runs cannot simply go on"
                 )
                 raise refusal(root, [reason])
     return numbers

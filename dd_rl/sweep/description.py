@@ -12,6 +12,7 @@ from dd_rl.identity import identity
 from dd_rl.identity.fingerprints import Fingerprint, fingerprint
 from dd_rl.identity.origins import BUILT_IN, DEPENDENCIES, is_library, package_of
 from dd_rl.identity.values import digest, is_array, name_of
+from dd_rl.optimizers import Optimizer
 from dd_rl.settings import Named, Settings
 from dd_rl.store.comparison import Description
 from dd_rl.store.manifest import Identities, Table
@@ -79,6 +80,8 @@ class Describer:
                 if place == len(entries):
                     entries.append(found.entries | (computed(part, found.packages) if is_traced else {}))
             settings = {"label": part.label} if key == "variant" else part.resolved()  # type: ignore[attr-defined]
+            if isinstance(part, Optimizer):
+                settings = part.without_default_arguments()
             tables.append(Table(key=key, settings=settings, fingerprint=place))
         return Identities(cells=self._cells, tables=tables, fingerprints=entries)
 
@@ -106,6 +109,8 @@ def _cells(sweep: Sweep) -> Iterator[list[tuple[str, Settings]]]:
 
 def _roots(key: str, part: Settings) -> dict[str, Any]:
     """What its resolved settings leave unsaid. For a built-in, that is nothing."""
+    if isinstance(part, Optimizer):
+        return {f"{key}.{name}": each for name, each in part.code().items()}
     if not isinstance(part, Named):
         return {}
     source = part.source()

@@ -75,7 +75,10 @@ def _owners(key: str, setup: Setup) -> Sequence[tuple[Settings, str]]:
 def _is_changed(key: str, setup: Setup) -> bool:
     table = key.partition(".")[0]
     for part, name in _owners(key, setup):
-        default = setup.agent.table_defaults.get(table, {}).get(name, type(part).model_fields[name].default)
+        field = type(part).model_fields.get(name)
+        if field is None:  # an argument of the user's choosing, which is there only if it was given
+            return True
+        default = setup.agent.table_defaults.get(table, {}).get(name, field.default)
         if identity(getattr(part, name)) != identity(default):
             return True
     return False
@@ -89,8 +92,14 @@ def _idle(setup: Setup) -> Iterator[tuple[str, str]]:
         if not network.hidden:
             yield "network.activation", "the network has no hidden layers"
             yield "network.layer_norm", "the network has no hidden layers"
-    if setup.optimizer.name == "sgd":
-        yield "optimizer.eps", "sgd has no ε"
+    optimizer = setup.optimizer
+    if optimizer.eps is not None and not optimizer.takes("eps"):
+        yield "optimizer.eps", f"{optimizer.title()} has no ε"
+    if optimizer.name in ("sgd", "rmsprop") and dict(optimizer).get("momentum") is None:
+        yield "optimizer.nesterov", "optimizer.momentum is not set"
+    if not optimizer.follows_rate():
+        for key in ("optimizer.schedule", "agent.anneal_learning_rate"):
+            yield key, f"{optimizer.title()} reads the learning rate only at the start"
     windows = [each for each, _ in _owners("interventions.window", setup)] if setup.interventions else []
     if windows and all(type(each) is Chain and each.coefficient is not None for each in windows):
         yield "interventions.window", "CHAIN's coefficient is fixed"

@@ -26,6 +26,7 @@ from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.labels import distinct, intervention_labels, value_label
 from dd_rl.sweep.lists import INTERVENTIONS, has_setting
+from dd_rl.sweep.optimizer_table import optimizer_table
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import assigned, dotted, without_detour
 
@@ -38,7 +39,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "agent": agent_from,
     "env": env_from,
     "network": Network.model_validate,
-    "optimizer": Optimizer.model_validate,
+    "optimizer": lambda table: Optimizer.model_validate(table).checked(),
     "data": Data.model_validate,
 }
 # An axis may not take the name of another dimension, or of a variable.
@@ -148,6 +149,8 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
 
 def merged_table(sweep: Sweep, agent: Agent, table: str) -> dict[str, Any]:
     """An agent's `network` or `optimizer`: its defaults, under the sweep's table, under its own."""
+    if table == "optimizer":
+        return optimizer_table(sweep.optimizer, agent, {})
     layers = [getattr(sweep, table), getattr(agent, table)] if agent.is_neural else []
     return {
         **agent.table_defaults.get(table, {}),
@@ -213,8 +216,9 @@ def _setup(
             displaced = agent.displaced_by(spelled(name, type(agent).model_fields) or name)
             tables["agent"] = {key: each for key, each in tables["agent"].items() if key != displaced}
     for key, value in changes.items():
-        if not key.startswith("interventions"):
+        if not key.startswith(("interventions", "optimizer.")):
             tables = assigned(tables, key, value)
+    tables["optimizer"] = optimizer_table(sweep.optimizer, agent, changes)
     if "data" in tables and not sweep.updates:
         raise InputError(
             "data: a fixed data set needs the budget `updates`, in place of `steps` or `episodes`"

@@ -49,6 +49,7 @@ from dd_rl.sweep import effects, file
 from dd_rl.sweep.description import Describer
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES
+from dd_rl.sweep.optimizer_table import resolved_for_any_name
 from dd_rl.sweep.product import checked_keys, expand, interventions_of, merged_table, overlaps
 from dd_rl.sweep.setup import Setup
 
@@ -276,16 +277,21 @@ class Sweep(Settings):
         and its own `interventions`. An object that is not data, such as a ready-made environment, is
         a placeholder, from which nothing can be built.
         """
+        changed = [*self.grid, *(key for variant in self.variant for key in variant.changes())]
+        all_basic = all(setup.optimizer.is_basic for setup in self._setups)
 
         def complete(agent: Agent) -> Agent:
-            tables = {name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()}
+            tables: dict[str, Any] = {
+                name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()
+            }
+            if spelled("optimizer.name", changed) and not (all_basic and tables["optimizer"].is_basic):
+                tables["optimizer"] = resolved_for_any_name(self.optimizer, agent)
             own = {"interventions": plain(interventions_of(self, agent)) or None}
             return agent.model_copy(update=tables | own) if agent.is_neural else agent
 
         shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
         if self.updates:
             shared["data"] = self.data or Data()
-        changed = [*self.grid, *(key for variant in self.variant for key in variant.changes())]
         envs = [_written(env, is_replaced=bool(spelled("env.name", changed))) for env in self.envs]
         shared["env"] = envs[0] if isinstance(self.env, Environment) else envs
         return plain({**shared, "agent": [complete(agent) for agent in self.agents]})

@@ -81,4 +81,5 @@ class Setup:
     def structure(self) -> tuple[Any, ...]:
         """Equal for setups that one program serves, if it pads their networks."""
         parts = *(getattr(self, table) for table in _BATCHED), *self.interventions
-        return *(part.structure() for part in parts), self.network.family(), identity(self.data)
+        family = self.network.family() if self.optimizer.allows_padding() else self.network.structure()
+        return *(part.structure() for part in parts), family, identity(self.data)

@@ -77,9 +77,9 @@ def _act(run: Run, intervention: Intervention, step: jax.Array, trained: _Traine
     params = {name: layers | returned.get(name, {}) for name, layers in learner.params.items()}
     differences = jax.tree.leaves(jax.tree.map(lambda new, old: (new != old).any(), params, learner.params))
 
-    *clipping, kept = learner.optimizer  # type: ignore[misc]
-    *_, first = run.optimizer(jnp.float32(0)).init(params)  # type: ignore[misc]
-    learner = learner._replace(params=params, optimizer=(*clipping, _by_layer(change.cleared, first, kept)))
+    first_rate = run.learning_rate(jnp.float32(0))
+    optimizer = run.setup.optimizer.cleared(learner.optimizer, params, change.cleared, first_rate)
+    learner = learner._replace(params=params, optimizer=optimizer)
     learner, copied_target = _renew_targets(run, change.renewed_layers(), learner, trained.copied_target)
     return _Trained(learner, copied_target, trained.changed | jnp.stack(differences).any())
 

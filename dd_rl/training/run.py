@@ -161,8 +161,12 @@ class Run:
         asked = [count for count in counts if count is not None]
         return jnp.stack(asked).sum(dtype=jnp.int32) if asked else None
 
+    def learning_rate(self, spent: jax.Array) -> jax.Array | float:
+        rate, optimizer = self.agent.step_size(spent), self.setup.optimizer
+        return rate if optimizer.schedule is None else rate * optimizer.rate_factor(spent)
+
     def optimizer(self, spent: jax.Array) -> optax.GradientTransformation:
-        return self.setup.optimizer.build(self.agent.step_size(spent), by_layer=self.has_events)
+        return self.setup.optimizer.build(self.learning_rate(spent), resettable=self.has_events)
 
     @property
     def copy_period(self) -> int | None:

@@ -168,7 +168,7 @@ def test_overrides(read):
         (BASE, ["network.channels=[4]"], "network.channels: convolutions need images"),
         (BASE, ["probes=['churm']"], r"probes\[1\].name: 'churm' is unknown"),
         (BASE, ["env.name=nowhere:Lake"], "No module named 'nowhere'"),
-        (BASE, ["optimizer.name=adan"], "optimizer.name: .*did you mean 'adam'"),
+        (BASE, ["optimizer.name=rmsporp"], "optimizer.name: .*did you mean 'rmsprop'"),
         ("episodes = 3\n" + BASE, [], "exactly one of"),
         ("steps =\xa03", [], "not valid TOML.*non-breaking spaces"),
         ("steps = = 3", [], "not valid TOML.*line 1"),
