@@ -44,6 +44,10 @@ _THEIR_NAMES = {
     "optimizer.eps": "rms_prop_eps",
     "optimizer.max_grad_norm": "",
     "optimizer.weight_decay": "",
+    "optimizer.schedule": "lr_schedule",
+    "optimizer.b1": "beta1 betas",
+    "optimizer.b2": "beta2",
+    "optimizer.momentum": "",
 }
 _MANY_MEANINGS = ("alpha", "eps", "name")  # so they lead nowhere outside their own table
 # Where a value cannot simply be copied: by their name and ours.
@@ -56,6 +60,7 @@ _REMARKS = {
     ("alpha", "initial_temperature"): _LEARNED,
     ("batch_size", "minibatches"): "It is their number: rollout_steps × num_envs / the size of each",
     ("minibatch_size", "minibatches"): "It is their number: rollout_steps × num_envs / the size of each",
+    ("betas", "b1"): "The second is 'b2'",
     ("seed", "seeds"): "It is a count, or a list of seeds",
 }
 

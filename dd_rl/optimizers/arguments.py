@@ -2,15 +2,19 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from dd_rl.errors import InputError
+from dd_rl.identity import plain
+from dd_rl.identity.values import name_of
+from dd_rl.optimizers.known import written_name
 from dd_rl.plugins import import_object
 from dd_rl.settings import squash
 
 REQUIRED = inspect.Parameter.empty
-_REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
+_REFERENCE = re.compile(r"[\w.-]+:(?!\d)\w+")
 _DECAY_RATES = ("b1", "b2", "b3", "adam_b1", "adam_b2", "momentum", "decay", "rho")
 _DTYPES = ("float32", "bfloat16", "float16")
 
@@ -44,12 +48,24 @@ def is_plain(value: Any) -> bool:
     return value is None or isinstance(value, bool | int | float | str)
 
 
-def imported(value: Any) -> Any:
-    """What `"module:name"` names. Any other value stands for itself."""
-    return import_object(value) if _is_reference(value) else value
+def imported(key: str, value: Any) -> Any:
+    """What `"module:name"` names, as the value of `key`. Any other value stands for itself."""
+    try:
+        return import_object(value) if is_reference(value) else value
+    except InputError as error:
+        raise InputError(f"optimizer.{key}: {error}") from error.__cause__
 
 
-def _is_reference(value: Any) -> bool:
+def written(value: Any) -> Any:
+    """The value as JSON data. A function gets the name that finds it again, if it has one."""
+    if not callable(value):
+        return plain(value)
+    module, _, name = name_of(value).partition(":")
+    is_found = getattr(sys.modules.get(module), name, None) is value
+    return written_name(value) or (name_of(value) if is_found else plain(value))
+
+
+def is_reference(value: Any) -> bool:
     return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
 
 
@@ -68,7 +84,7 @@ def like_default(value: Any, default: Any) -> Any:
 
 def checked_for_optax(key: str, value: Any, default: Any) -> Any:
     """An argument of one of optax's optimisers. They would take `nesterov = "no"` for true, say."""
-    if callable(value) or (_is_reference(value) and (default is None or "mask" in key)):
+    if callable(value) or (is_reference(value) and (default is None or "mask" in key)):
         return value
     if value is None and (default is None or key == "clipping_threshold"):
         return value

@@ -73,3 +73,9 @@ def _is_optimizer(name: str, exported: Any) -> bool:
 
 def name_in_optax(function: Any) -> str | None:
     return next((name for name, each in optax_optimizers().items() if each is function), None)
+
+
+def written_name(function: Any) -> str | None:
+    """The `name` that picks this function of optax's, with optax's defaults rather than ours."""
+    name = name_in_optax(function)
+    return f"optax:{name}" if name in BASIC else name

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, PrivateAttr, model_validator
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.errors import InputError, shown, suggestion
 from dd_rl.identity import identity, plain
-from dd_rl.identity.values import name_of
+from dd_rl.identity.values import is_placeholder
 from dd_rl.optimizers import clearing, known, transformations, trial
 from dd_rl.optimizers.arguments import (
     REQUIRED,
@@ -20,10 +20,12 @@ from dd_rl.optimizers.arguments import (
     checked_for_optax,
     imported,
     is_plain,
+    is_reference,
     like_default,
+    written,
 )
 from dd_rl.other_names import key_advice
-from dd_rl.plugins import import_object, users_code
+from dd_rl.plugins import users_code
 from dd_rl.settings import NonNegative, Positive, Settings, mistake, respell_keys, spelled, unset_by
 
 _EPS = 1e-8
@@ -32,13 +34,16 @@ _EPS = 1e-8
 def _name(value: Any) -> Any:
     if basic := spelled(value, list(known.BASIC)):
         return basic
-    if isinstance(value, str) and ":" in value:
+    if is_reference(value):
         return value
     if hasattr(value, "init") and hasattr(value, "update"):
         raise ValueError("should be a function that takes `learning_rate`, not the optimiser that it returns")
     if callable(value):
-        name = known.name_in_optax(value)
-        return f"optax:{name}" if name in known.BASIC else name or value  # with optax's defaults, not ours
+        return known.written_name(value) or value
+    if is_placeholder(value):
+        raise ValueError(
+            f"{value} only stands for a function that cannot be imported; give the function itself"
+        )
     if name := spelled(value, known.optax_optimizers()):
         return name
     usable = [name for name in known.optax_optimizers() if name not in known.REFUSED]
@@ -47,7 +52,7 @@ def _name(value: Any) -> Any:
 
 def _schedule(value: Any) -> Any:
     value = unset_by("none")(value)
-    if value is None or callable(value) or (isinstance(value, str) and ":" in value):
+    if value is None or callable(value) or is_reference(value):
         return value
     raise ValueError(f'should be "module:function", or "none", not {value!r:.60}')
 
@@ -116,7 +121,7 @@ class Optimizer(Settings):
         return isinstance(self.name, str) and self.name in known.BASIC
 
     def title(self) -> str:
-        return _title(self.name)
+        return written(self.name)
 
     def checked(self) -> Optimizer:
         """This table with its functions imported, and its arguments checked against them.
@@ -131,10 +136,13 @@ class Optimizer(Settings):
         arguments = self._checked_arguments(signature, is_optax=optax_name is not None)
         own = {key: getattr(self, key) for key in type(self).model_fields if key in self.model_fields_set}
         table = Optimizer(**own, **arguments)
-        schedule = import_object(self.schedule) if isinstance(self.schedule, str) else self.schedule
+        schedule = imported("schedule", self.schedule)
         if schedule is not None:
-            trial.check_schedule(schedule, _title(self.schedule))
-        objects = {key: each for key, value in arguments.items() if not is_plain(each := imported(value))}
+            trial.check_schedule(schedule, written(self.schedule))
+        named = {key: imported(key, value) for key, value in arguments.items()}
+        objects = {
+            key: value for key, value in named.items() if not is_plain(value) or value is not arguments[key]
+        }
         table._loaded = loaded = _Loaded(function, optax_name, signature, schedule, objects)
         passed = table._arguments()
         for key, default in signature.defaults.items():
@@ -150,9 +158,9 @@ class Optimizer(Settings):
         """The function that `name` picks, and its name in optax if it has one."""
         if self.is_basic:
             return None, self.name
-        function = self.name
+        function = imported("name", self.name)
         if isinstance(function, str):
-            function = import_object(function) if ":" in function else known.optax_optimizers()[function]
+            function = known.optax_optimizers().get(function)
         if not callable(function):
             raise InputError(
                 f"optimizer.name: {self.title()} should be a function that takes `learning_rate`"
@@ -225,10 +233,11 @@ class Optimizer(Settings):
         usual = {
             key for key in arguments if identity(arguments[key]) == identity(defaults.get(key, REQUIRED))
         }
-        return {key: value for key, value in self.resolved().items() if key not in usual}
+        settings = {"eps": None, **self.resolved()}  # or it would be filled in with the basic four's
+        return {key: value for key, value in settings.items() if key not in usual}
 
     def resolved(self) -> dict[str, Any]:
-        return {key: _title(value) if callable(value) else plain(value) for key, value in self}
+        return {key: written(value) for key, value in self if key != "eps" or value is not None}
 
     def numbers(self) -> dict[str, float]:
         constants = self._parts().findings.constants
@@ -294,7 +303,3 @@ class Optimizer(Settings):
         """
         first = self.build(learning_rate, resettable=True).init(params)
         return clearing.cleared(state, first, params, chosen, isinstance(learning_rate, Mapping))
-
-
-def _title(function: Any) -> str:
-    return function if isinstance(function, str) else name_of(function)

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from dd_rl.agents import Agent
 from dd_rl.optimizers import Optimizer
+from dd_rl.optimizers.arguments import written
 from dd_rl.settings import explain, spelled
 from dd_rl.sweep.tables import assigned
 
@@ -44,6 +45,13 @@ def resolved_for_any_name(shared: Optimizer, agent: Agent) -> dict[str, Any]:
     given = _given(shared, agent)
     resolved = Optimizer(**optimizer_table(shared, agent, {})).resolved()
     return {key: value for key, value in resolved.items() if key in _FOR_ANY_OPTIMIZER or key in given}
+
+
+def with_names(key: str, value: Any) -> Any:
+    """A grid's or a variant's value, with the names of the functions in it if it sets the optimiser."""
+    if not key.startswith("optimizer."):
+        return value
+    return [with_names(key, each) for each in value] if isinstance(value, list) else written(value)
 
 
 def _given(shared: Optimizer, agent: Agent) -> dict[str, Any]:

@@ -49,7 +49,7 @@ from dd_rl.sweep import effects, file
 from dd_rl.sweep.description import Describer
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES
-from dd_rl.sweep.optimizer_table import resolved_for_any_name
+from dd_rl.sweep.optimizer_table import resolved_for_any_name, with_names
 from dd_rl.sweep.product import checked_keys, expand, interventions_of, merged_table, overlaps
 from dd_rl.sweep.setup import Setup
 
@@ -148,7 +148,7 @@ class Variant(Settings):
         return changes
 
     def resolved(self) -> dict[str, Any]:
-        return {"label": self.label, **self.changes()}
+        return {"label": self.label, **{key: with_names(key, each) for key, each in self.changes().items()}}
 
 
 class Sweep(Settings):
@@ -290,6 +290,7 @@ class Sweep(Settings):
             return agent.model_copy(update=tables | own) if agent.is_neural else agent
 
         shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
+        shared["grid"] = {key: with_names(key, values) for key, values in self.grid.items()}
         if self.updates:
             shared["data"] = self.data or Data()
         envs = [_written(env, is_replaced=bool(spelled("env.name", changed))) for env in self.envs]
