@@ -133,6 +133,27 @@ class Gaussian:
         return Gaussian(self.mean, jnp.full_like(self.log_std, -jnp.inf))
 
 
+@dataclass(frozen=True)
+class ClippedGaussian:
+    """A Gaussian's samples, clipped to ±1; or, where `uniform` holds, the uniform distribution there."""
+
+    inner: Gaussian
+    uniform: jax.Array | bool = False
+
+    def sample(self, uniforms: jax.Array) -> jax.Array:
+        return jnp.where(self.uniform, 2 * uniforms - 1, self.inner.sample(uniforms).clip(-1, 1))
+
+    def entropy(self) -> jax.Array:
+        """Before the clipping."""
+        return jnp.where(self.uniform, self.inner.mean.shape[-1] * math.log(2), self.inner.entropy())
+
+    def kl(self, other: ClippedGaussian) -> jax.Array:
+        return self.inner.kl(other.inner)
+
+    def greedy(self) -> ClippedGaussian:
+        return ClippedGaussian(self.inner.greedy())
+
+
 def _log_tanh_slope(x: jax.Array) -> jax.Array:
     return 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
 

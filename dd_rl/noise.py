@@ -32,57 +32,58 @@ class Stream(IntEnum):
     INTERVENTION = 10
     HELD_OUT_STEP = 11
     EXTRA_UPDATES = 12
+    RECENT = 13
     LEVELS = 16
     DATA = 17
     PARAMETERS = 1 << 16  # and upwards: one stream for each parameter array
 
 
-Words = dict[Stream, "jax.Array"]
+RandomBits = dict[Stream, "jax.Array"]
 
 
 def hashed(seed: jax.Array, stream: ArrayLike, clock: ArrayLike, slot: ArrayLike) -> list[jax.Array]:
-    """Two random 32-bit words for each element of the broadcast arguments."""
+    """Two random 32-bit integers that `random_bits` holds, for each element of the broadcast arguments."""
     from jax.extend.random import threefry2x32_p
 
-    words = [jnp.asarray(each).astype(jnp.uint32) for each in (seed, stream, clock, slot)]
-    words[1] += 0 * words[0]  # on the CPU, `vmap` must batch both halves of the key or neither
-    return threefry2x32_p.bind(*jnp.broadcast_arrays(*words))
+    inputs = [jnp.asarray(each).astype(jnp.uint32) for each in (seed, stream, clock, slot)]
+    inputs[1] += 0 * inputs[0]  # on the CPU, `vmap` must batch both halves of the key or neither
+    return threefry2x32_p.bind(*jnp.broadcast_arrays(*inputs))
 
 
-def draw(seed: jax.Array, clocks: jax.Array, words: Mapping[Stream, int]) -> Words:
-    """For each stream, the given number of random words at each clock: `[clock, word]`."""
-    pairs = np.array([(count + 1) // 2 for count in words.values()])
+def draw(seed: jax.Array, clocks: jax.Array, counts: Mapping[Stream, int]) -> RandomBits:
+    """For each stream, so many random 32-bit integers at each clock: `[clock, draw]`."""
+    pairs = np.array([(count + 1) // 2 for count in counts.values()])
     slots = np.concatenate([np.arange(count) for count in pairs])
-    both = hashed(seed, np.repeat(list(words), pairs), clocks[:, None], slots)
+    both = hashed(seed, np.repeat(list(counts), pairs), clocks[:, None], slots)
     block = jnp.stack(both, axis=-1).reshape(len(clocks), -1)
     starts = 2 * (np.cumsum(pairs) - pairs)
     return {
         stream: block[:, start : start + count]
-        for (stream, count), start in zip(words.items(), starts, strict=True)
+        for (stream, count), start in zip(counts.items(), starts, strict=True)
     }
 
 
 def draw_on(
-    seed: jax.Array, stream: Stream, clock: jax.Array, first_slot: jax.Array, words: Mapping[Stream, int]
-) -> Words:
-    """The given numbers of words, all from one clock of `stream`, in place of their own streams'."""
-    block = hashed(seed, stream, clock, first_slot + jnp.arange(sum(words.values()), dtype=jnp.uint32))[0]
-    return dict(zip(words, jnp.split(block, np.cumsum(list(words.values()))[:-1]), strict=True))
+    seed: jax.Array, stream: Stream, clock: jax.Array, first_slot: jax.Array, counts: Mapping[Stream, int]
+) -> RandomBits:
+    """So many random integers, all from one clock of `stream`, in place of their own streams'."""
+    block = hashed(seed, stream, clock, first_slot + jnp.arange(sum(counts.values()), dtype=jnp.uint32))[0]
+    return dict(zip(counts, jnp.split(block, np.cumsum(list(counts.values()))[:-1]), strict=True))
 
 
-def uniform(words: jax.Array) -> jax.Array:
+def uniform(random_bits: jax.Array) -> jax.Array:
     """Uniform numbers strictly between 0 and 1."""
-    return ((words >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
+    return ((random_bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
-def below(words: jax.Array, bound: jax.Array | int) -> jax.Array:
+def below(random_bits: jax.Array, bound: jax.Array | int) -> jax.Array:
     """Uniform integers from 0 to `bound` - 1. The bias is at most `bound` / 2^32."""
-    return jax.lax.rem(words, jnp.asarray(bound).astype(jnp.uint32)).astype(jnp.int32)
+    return jax.lax.rem(random_bits, jnp.asarray(bound).astype(jnp.uint32)).astype(jnp.int32)
 
 
-def key(words: jax.Array) -> jax.Array:
-    """A `jax.random` key from two words, for code that draws its own numbers."""
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+def key(random_bits: jax.Array) -> jax.Array:
+    """A `jax.random` key from two random integers, for code that draws its own numbers."""
+    return jax.random.wrap_key_data(random_bits, impl="threefry2x32")
 
 
 def key_at(seed: jax.Array, stream: Stream, clock: jax.Array) -> jax.Array:

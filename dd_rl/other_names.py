@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 _RATIO = "It is the updates for each step: gradient_steps / train_freq"
 _SHARE = "It counts steps, not a share of the budget"
-_ONE_RATE = "All of an agent's networks share it"
 _LEARNED = "The temperature starts there, and is always learned"
 
 # Our settings, and the names in Stable-Baselines3 and CleanRL that lead to each.
@@ -14,7 +13,14 @@ _THEIR_NAMES = {
     "steps": "total_timesteps n_timesteps",
     "seeds": "seed",
     "env.name": "env_id",
-    "agent.learning_rate": "lr policy_lr q_lr",
+    "agent.learning_rate": "lr policy_lr",
+    "agent.critic_learning_rate": "q_lr",
+    "agent.n_step": "n_steps",
+    "agent.policy_delay": "policy_frequency",
+    "agent.target_noise": "target_policy_noise policy_noise",
+    "agent.target_noise_clip": "noise_clip",
+    "agent.clip_value": "clip_vloss clip_range_vf",
+    "agent.normalize_rewards": "norm_reward",
     "agent.warmup_steps": "learning_starts",
     "agent.update_every": "train_freq train_frequency",
     "agent.replay_ratio": "gradient_steps",
@@ -54,8 +60,7 @@ _MANY_MEANINGS = ("alpha", "eps", "name")  # so they lead nowhere outside their 
 _REMARKS = {
     ("gradient_steps", "replay_ratio"): _RATIO,
     ("exploration_fraction", "epsilon_steps"): _SHARE,
-    ("policy_lr", "learning_rate"): _ONE_RATE,
-    ("q_lr", "learning_rate"): _ONE_RATE,
+    ("clip_range_vf", "clip_value"): "It is true or false, and uses the range `clip`",
     ("ent_coef", "initial_temperature"): _LEARNED,
     ("alpha", "initial_temperature"): _LEARNED,
     ("batch_size", "minibatches"): "It is their number: rollout_steps × num_envs / the size of each",

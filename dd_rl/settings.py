@@ -45,6 +45,11 @@ def divide_up(number: Any, divisor: int) -> Any:
     return -(-number // divisor)
 
 
+def is_constant(setting: Any, value: float) -> bool:
+    """Whether a float setting is this value in every run of the program, rather than traced."""
+    return isinstance(setting, int | float) and setting == value
+
+
 def unset_by(word: str) -> Callable[[Any], Any]:
     """For a setting whose default has a name, since TOML has no None."""
     return lambda value: None if isinstance(value, str) and squash(value) == word else value

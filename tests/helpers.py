@@ -18,6 +18,7 @@ from dd_rl.planning.plan import Plan
 from dd_rl.runtime.pace import Pace
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
+from dd_rl.training.initial import initial_state
 from dd_rl.training.run import Run
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +46,7 @@ QUICK_AGENTS = [
         "anneal_learning_rate": True,
     },
     {"name": "sac", "batch_size": 8, "buffer_size": 150, "warmup_steps": 20},
+    {"name": "td3", "batch_size": 8, "buffer_size": 150, "warmup_steps": 20},
     {"name": "q_learning"},
     {"name": "double_q", "estimators": 3},
     {"name": "sarsa"},
@@ -60,7 +62,9 @@ def playing(agent):
     continuous = {"name": "Pendulum-v1", "max_steps_in_episode": 7}
     return {
         "agent": agent,
-        "env": continuous if agent["name"] == "sac" else {"name": "FrozenLake", "map": ["SFF", "HFG"]},
+        "env": continuous
+        if agent["name"] in ("sac", "td3")
+        else {"name": "FrozenLake", "map": ["SFF", "HFG"]},
     }
 
 
@@ -76,7 +80,7 @@ def one_run(index=0, **settings):
     (batch,) = program_of(sweep, "padded").batches
     slot = batch.slots[batch.runs == index][0]
     run = Run.of(batch.template, jax.tree.map(lambda leaf: jnp.asarray(leaf[slot]), batch.inputs))
-    return run, jax.jit(run.initial_state)()
+    return run, jax.jit(lambda: initial_state(run))()
 
 
 def title(agent):

@@ -3,38 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from dd_rl.agents.base import Functions, Networks, Target
+from dd_rl.agents.base import BatchSize, Functions, Networks, Target, TargetRate
 from dd_rl.agents.families import ReplayAgent, ValueAgent
 from dd_rl.agents.returns import td_target
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.distributions import pick
-from dd_rl.experience import Transition
+from dd_rl.experience import PrioritizedReplay, Replay, Transition
 from dd_rl.networks import Head
-from dd_rl.settings import Count, CountOrZero, Fraction
+from dd_rl.settings import Count, CountOrZero, Flag, Fraction, Whole, is_constant, one_of, whole_number
 from dd_rl.spaces import Spaces
 
 
 class DQN(ValueAgent, ReplayAgent):
-    """Deep Q-learning, with uniform replay and a target network that is copied whole."""
+    """Deep Q-learning, with replay and a target network.
+
+    Args:
+        target_every: Steps between the target network's moves.
+        tau: The share of the way that it moves. At 1, that is a copy.
+        epsilon_start: ε at the first step.
+        epsilon_end: ε from `epsilon_steps` on.
+        epsilon_steps: The steps over which it falls linearly.
+        n_step: The steps of reward in each target.
+        td_loss: "squared" for ½δ², or "huber", which is linear past ±1.
+        dueling: Whether Q is a state's value plus each action's advantage.
+        priority_exponent: Transitions are drawn in proportion to this power of |δ|. At 0, that is evenly.
+        importance_exponent: How far the loss corrects for those priorities, from 0 to 1 for fully.
+        num_envs: Copies of the environment in one run.
+    """
 
     target_every: Count = 500
+    tau: TargetRate = 1.0
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.05
     epsilon_steps: CountOrZero = 10_000
+    n_step: Annotated[int, whole_number(1, 1000), Whole] = 1
+    td_loss: Annotated[str, one_of("squared", "huber")] = "squared"
+    dueling: Flag = False
+    priority_exponent: Fraction = 0.0
+    importance_exponent: Fraction = 0.4
+    num_envs: BatchSize = 1
 
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"critic": ("q",)}
 
     def heads(self, spaces: Spaces) -> dict[str, Head]:
-        return {"q": Head(spaces.action.size, per_action=True)}
+        return {"q": Head(spaces.action.size, per_action=True, **({"dueling": True} if self.dueling else {}))}
 
     def numbers(self) -> dict[str, float]:
-        # A count, but it shapes nothing in the program.
-        return {**super().numbers(), "epsilon_steps": self.epsilon_steps}
+        # `epsilon_steps` is a count, but it shapes nothing in the program.
+        numbers = {**super().numbers(), "epsilon_steps": self.epsilon_steps}
+        # At these values the program leaves a whole mechanism out.
+        for name, off in {"tau": 1, "priority_exponent": 0}.items():
+            if numbers.get(name) == off:
+                del numbers[name]
+        return numbers
+
+    def experience(self) -> Replay:
+        settings = self.replay_settings(self.num_envs)
+        if is_constant(self.priority_exponent, 0):
+            return Replay(**settings, n_step=self.n_step, gamma=self.gamma)
+        return PrioritizedReplay(
+            **settings,
+            n_step=self.n_step,
+            gamma=self.gamma,
+            priority_exponent=self.priority_exponent,
+            importance_exponent=self.importance_exponent,
+        )
 
     def target(self) -> Target:
-        return Target(("q",), every=self.target_every)
+        return Target(("q",), every=self.target_every, rate=self.tau)
 
     def exploration(self, step: jax.Array) -> jax.Array:
         left = jnp.where(step < self.epsilon_steps, 1 - step / self.epsilon_steps, 0)
@@ -51,7 +89,9 @@ class DQN(ValueAgent, ReplayAgent):
         return pick(networks.online["q"](batch.observation), batch.action) - target
 
     def loss(self, networks: Networks, batch: Transition) -> jax.Array:
-        return optax.l2_loss(self.td_errors(networks, batch)).mean()
+        errors = self.td_errors(networks, batch)
+        losses = optax.huber_loss(errors) if self.td_loss == "huber" else optax.l2_loss(errors)
+        return (losses if batch.weight is None else batch.weight * losses).mean()
 
 
 class DoubleDQN(DQN):

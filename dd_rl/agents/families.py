@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, model_validator
 
 from dd_rl.agents.base import Agent, BatchSize, Functions, Networks
+from dd_rl.agents.reward_scale import RewardScale
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Categorical, Gaussian
 from dd_rl.experience import Replay, Transition
@@ -19,7 +20,11 @@ from dd_rl.spaces import Spaces
 
 
 class ValueAgent(Agent):
-    """Learns action values, and acts ε-greedily on them."""
+    """Learns action values, and acts ε-greedily on them.
+
+    Args:
+        entropy_temperature: τ for the recorded entropy of softmax(Q / τ). It does not affect learning.
+    """
 
     entropy_temperature: Positive = 0.01
 
@@ -51,7 +56,15 @@ def _simple_fraction(ratio: float) -> fractions.Fraction:
 
 
 class ReplayAgent(Agent):
-    """Learns from a replay buffer: one update every `update_every` steps, or `replay_ratio` for each step."""
+    """Learns from a replay buffer: one update every `update_every` steps, or `replay_ratio` for each step.
+
+    Args:
+        batch_size: Transitions in each update.
+        buffer_size: How many of the latest transitions it keeps.
+        warmup_steps: Steps before the first update.
+        update_every: Steps for each update.
+        replay_ratio: Updates for each step, in place of `update_every`.
+    """
 
     batch_size: BatchSize = 64
     buffer_size: Count = 10_000
@@ -87,18 +100,37 @@ class ReplayAgent(Agent):
         return settings
 
     def experience(self) -> Replay:
-        ratio = (
-            _simple_fraction(self.replay_ratio)
-            if self.replay_ratio
-            else fractions.Fraction(1, self.update_every)
-        )
-        return Replay(
-            rollout_steps=ratio.denominator,
-            batches=ratio.numerator,
-            batch_size=self.batch_size,
-            buffer_size=self.buffer_size,
-            warmup_steps=self.warmup_steps,
-        )
+        return Replay(**self.replay_settings(num_envs=1))
+
+    def replay_settings(self, num_envs: int) -> dict[str, Any]:
+        """`Replay`'s arguments for this agent, with so many environments."""
+        if self.replay_ratio is None:
+            updates = fractions.Fraction(num_envs, self.update_every)
+        else:
+            updates = num_envs * _simple_fraction(self.replay_ratio)
+        return {
+            "num_envs": num_envs,
+            "rollout_steps": updates.denominator,
+            "batches": updates.numerator,
+            "batch_size": self.batch_size,
+            "buffer_size": self.buffer_size,
+            "warmup_steps": self.warmup_steps,
+        }
+
+
+class SeparateCritic(Agent):
+    """Its critic's networks are not its actor's.
+
+    Args:
+        critic_learning_rate: The rate for them; by default, `learning_rate`.
+    """
+
+    critic_learning_rate: Positive | None = None
+
+    def network_learning_rates(self) -> Mapping[str, float]:
+        if self.critic_learning_rate is None:
+            return {}
+        return dict.fromkeys(self.roles["critic"], self.critic_learning_rate)
 
 
 class SumOfTerms(Agent):
@@ -109,24 +141,31 @@ class SumOfTerms(Agent):
 
 
 class ActorCritic(SumOfTerms):
-    """On-policy, with a softmax over discrete actions or a Gaussian whose spread ignores the state."""
+    """On-policy, with a softmax over discrete actions or a Gaussian whose spread ignores the state.
+
+    Args:
+        rollout_steps: Steps of each environment before learning.
+        num_envs: Copies of the environment in one run.
+        entropy_coef: The weight of the entropy bonus.
+        value_coef: The weight of the critic's squared error.
+        normalize_rewards: Whether it learns from rewards over the running deviation of the discounted return.
+    """
 
     rollout_steps: BatchSize = 1
     num_envs: BatchSize = 1
     entropy_coef: NonNegative = 0.0
     value_coef: NonNegative = 0.5
-    normalize_observations: Flag = False
-    anneal_learning_rate: Flag = False
+    normalize_rewards: Flag = False
 
     @classmethod
     def can_act(cls, spaces: Spaces) -> bool:
         return True
 
-    def normalizes_observations(self) -> bool:
-        return self.normalize_observations
+    def initial_memory(self) -> RewardScale | None:
+        return RewardScale.initial(self.num_envs) if self.normalize_rewards else None
 
-    def step_size(self, spent: jax.Array) -> jax.Array | float:
-        return self.learning_rate * (1 - spent) if self.anneal_learning_rate else self.learning_rate
+    def preprocess(self, rollout: Transition, memory: RewardScale | None) -> tuple[Transition, Any]:
+        return (rollout, None) if memory is None else memory.scaled(rollout, self.gamma)
 
     @staticmethod
     def spread(spaces: Spaces) -> Mapping[str, Any]:

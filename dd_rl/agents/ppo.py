@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from dd_rl.agents.base import BatchSize, Functions, Networks
-from dd_rl.agents.families import ActorCritic
+from dd_rl.agents.families import ActorCritic, SeparateCritic
 from dd_rl.agents.returns import advantages
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Categorical, Gaussian
@@ -18,8 +18,17 @@ from dd_rl.settings import Flag, Fraction, Positive, mistake
 from dd_rl.spaces import Spaces
 
 
-class PPO(ActorCritic):
-    """Proximal policy optimisation with the clipped objective, and separate actor and critic networks."""
+class PPO(ActorCritic, SeparateCritic):
+    """Proximal policy optimisation with the clipped objective, and separate actor and critic networks.
+
+    Args:
+        gae_lambda: The trace decay of the advantages.
+        clip: How far from 1 the probability ratio may move.
+        epochs: Passes over each rollout.
+        minibatches: The equal parts of each pass.
+        normalize_advantages: Whether to standardise them in each minibatch.
+        clip_value: Whether the critic, too, gains nothing by moving more than `clip` from its old value.
+    """
 
     learning_rate: Positive = 2e-3
     rollout_steps: BatchSize = 128
@@ -30,6 +39,7 @@ class PPO(ActorCritic):
     epochs: BatchSize = 4
     minibatches: BatchSize = 4
     normalize_advantages: Flag = True
+    clip_value: Flag = False
 
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"actor": ("actor", "log_std"), "critic": ("critic",)}
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -79,10 +89,16 @@ class PPO(ActorCritic):
 
     def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, jax.Array]:
         old_log_probability, advantage, target = batch.extras
+        old_value = target - advantage
         if self.normalize_advantages and len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std(ddof=1) + 1e-8)
         policy = self.policy(networks.online, batch.observation)
         ratio = jnp.exp(policy.log_probability(batch.action) - old_log_probability)
         gain = jnp.minimum(ratio * advantage, ratio.clip(1 - self.clip, 1 + self.clip) * advantage)
-        error = target - self.value(networks.online, batch.observation)
-        return {"actor": -gain - self.entropy_coef * policy.entropy(), "critic": self.value_coef * error**2}
+        value = self.value(networks.online, batch.observation)
+        squared_error = (target - value) ** 2
+        if self.clip_value:
+            clipped = old_value + (value - old_value).clip(-self.clip, self.clip)
+            squared_error = jnp.maximum(squared_error, (target - clipped) ** 2)
+        entropy_bonus = self.entropy_coef * policy.entropy()
+        return {"actor": -gain - entropy_bonus, "critic": self.value_coef * squared_error}

@@ -3,49 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
-
-from pydantic import Field
+from typing import Any, ClassVar
 
 from dd_rl.agents.base import BatchSize, Functions, Networks, Target
-from dd_rl.agents.families import ReplayAgent, SumOfTerms
+from dd_rl.agents.families import SumOfTerms
 from dd_rl.agents.returns import td_target
+from dd_rl.agents.twin_critics import CRITIC_HEADS, CRITICS, TwinCritics, both_q, least_q
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.distributions import Gaussian, SquashedGaussian
 from dd_rl.experience import Transition
 from dd_rl.networks import Head, Vector
-from dd_rl.settings import Count, Positive, Real
+from dd_rl.settings import Positive, Real
 from dd_rl.spaces import Spaces
 
-_CRITICS = ("critic_1", "critic_2")
 _LOG_STD_RANGE = (-20, 2)
 
 
-class SAC(SumOfTerms, ReplayAgent):
-    """Soft actor-critic, with twin critics and a learned temperature. One update steps all of them."""
+class SAC(TwinCritics, SumOfTerms):
+    """Soft actor-critic, with twin critics and a learned temperature. One update steps all of them.
+
+    Args:
+        initial_temperature: The first α.
+        target_entropy: The entropy that α is learned to keep, for each dimension of the action.
+    """
 
     learning_rate: Positive = 3e-4
     batch_size: BatchSize = 256
-    buffer_size: Count = 1_000_000
-    update_every: BatchSize = 1
-    tau: Annotated[Positive, Field(le=1)] = 0.005
     initial_temperature: Positive = 1.0
-    target_entropy: Real = -0.5  # for each dimension of the action
+    target_entropy: Real = -0.5
 
-    needs_bounds: ClassVar[bool] = True
-    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"actor": ("actor",), "critic": _CRITICS}
     table_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {"network": {"hidden": (256, 256)}}
 
-    @classmethod
-    def can_act(cls, spaces: Spaces) -> bool:
-        return spaces.continuous
-
     def heads(self, spaces: Spaces) -> dict[str, Head | Vector]:
-        critics = dict.fromkeys(_CRITICS, Head(1, takes_action=True))
-        return {"actor": Head(2 * spaces.action.size), **critics, "log_temperature": Vector(1)}
+        return {"actor": Head(2 * spaces.action.size), **CRITIC_HEADS, "log_temperature": Vector(1)}
 
     def target(self) -> Target:
-        return Target(_CRITICS, rate=self.tau)
+        return Target(CRITICS, rate=self.tau)
 
     def loss_draws(self, spaces: Spaces) -> int:
         return 2 * spaces.action.size
@@ -60,7 +53,7 @@ class SAC(SumOfTerms, ReplayAgent):
         )
 
     def value(self, online: Functions, observation: jax.Array) -> jax.Array:
-        return _least_q(online, observation, jnp.tanh(self.final_policy(online, observation).inner.mean))
+        return least_q(online, observation, jnp.tanh(self.final_policy(online, observation).inner.mean))
 
     def _soft_value(
         self,
@@ -73,14 +66,13 @@ class SAC(SumOfTerms, ReplayAgent):
         """And the log-probability of the action that it was estimated with."""
         temperature = self.initial_temperature * jnp.exp(networks.fixed["log_temperature"]()[0])
         action, log_probability = self.final_policy(actor, observation).sample_with_log_probability(noise)
-        return _least_q(critics, observation, action) - temperature * log_probability, log_probability
+        return least_q(critics, observation, action) - temperature * log_probability, log_probability
 
     def td_errors(self, networks: Networks, batch: Transition) -> jax.Array:
         online, fixed, target = networks
         next_noise = jnp.split(batch.noise, 2, axis=-1)[1]
         next_value = self._soft_value(networks, fixed, target, batch.next_observation, next_noise)[0]
-        values = jnp.stack([online[name](batch.observation, batch.action)[..., 0] for name in _CRITICS])
-        return values - td_target(batch, next_value, self.gamma)
+        return both_q(online, batch) - td_target(batch, next_value, self.gamma)
 
     def loss_terms(self, networks: Networks, batch: Transition) -> dict[str, Any]:
         online, noise = networks.online, jnp.split(batch.noise, 2, axis=-1)[0]
@@ -89,7 +81,3 @@ class SAC(SumOfTerms, ReplayAgent):
         excess_entropy = jax.lax.stop_gradient(-log_probability - self.target_entropy * noise.shape[-1])
         temperature_loss = online["log_temperature"]()[0] * excess_entropy
         return {"actor": -value, "critic": critic_loss, "temperature": temperature_loss}
-
-
-def _least_q(critics: Functions, observation: jax.Array, action: jax.Array) -> jax.Array:
-    return jnp.minimum(*(critics[name](observation, action)[..., 0] for name in _CRITICS))

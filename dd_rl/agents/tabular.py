@@ -22,7 +22,12 @@ from dd_rl.spaces import Discrete, Spaces
 
 
 class QLearning(ValueAgent):
-    """Tabular Q-learning. An entry's nth update has the step size learning_rate / n^learning_rate_power."""
+    """Tabular Q-learning. An entry's nth update has the step size learning_rate / n^learning_rate_power.
+
+    Args:
+        learning_rate_power: That power; by default, the step size is constant.
+        epsilon: The chance of a random action.
+    """
 
     learning_rate: Positive = 0.1
     learning_rate_power: Fraction | None = None
@@ -40,6 +45,9 @@ class QLearning(ValueAgent):
             raise mistake(
                 "learning_rate", "is needed with learning_rate_power; set it to 1 for steps of 1/n^power"
             )
+        for name in ("anneal_learning_rate", "normalize_observations"):
+            if getattr(self, name):
+                raise mistake(name, "applies only to neural agents; remove it")
         return self
 
     @classmethod
@@ -90,7 +98,11 @@ class QLearning(ValueAgent):
 
 
 class DoubleQ(QLearning):
-    """Tabular Double Q-learning, with any number of tables. It acts on their mean."""
+    """Tabular Double Q-learning, with any number of tables. It acts on their mean.
+
+    Args:
+        estimators: The number of tables.
+    """
 
     estimators: Annotated[int, whole_number(2, 1024), Whole] = 2
 

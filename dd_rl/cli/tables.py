@@ -73,7 +73,7 @@ def print_plan(plan: Plan, memory: int) -> None:
     console.print(f"{sweep.runs:,} runs of {length:,} {unit}, on {plan.manifest.device}")
     for axis, labels in sweep.axes.items():
         console.print(f"  {axis} ({len(labels):,}): {_listed(labels)}")
-    for remark in sweep.remarks():
+    for remark in plan.remarks():
         console.print(remark)
     blocks = plan.manifest.blocks
     # Waves that differ only in their seeds share a row.

@@ -1,4 +1,4 @@
-"""Environments, as pure functions of a state, an action and random words."""
+"""Environments, as pure functions of a state, an action and random bits."""
 
 from dd_rl.envs.base import Environment, Outcome
 from dd_rl.envs.dm_control import DMControl

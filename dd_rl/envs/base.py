@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -22,10 +23,29 @@ class Outcome(NamedTuple):
     fault: Any = None  # 0, or a key of `Environment.faults`
 
 
+class Behaviour(NamedTuple):
+    """What an agent has learned, as functions of observations. The estimates give None if it has none."""
+
+    policy: Callable[[jax.Array], Any]
+    action_values: Callable[[jax.Array], jax.Array | None]
+    value: Callable[[jax.Array], jax.Array | None]
+    gamma: float
+
+
+class Solver(Protocol):
+    """Exact answers, on the host, about policies `[policy, state, action]`."""
+
+    def exact_returns(self, policies: np.ndarray) -> np.ndarray:
+        """Each one's expected return within the time limit."""
+
+    def exact_values(self, policies: np.ndarray, gammas: np.ndarray) -> np.ndarray:
+        """Each one's discounted value, averaged over the states in which an agent can come to act."""
+
+
 class Environment(Named):
     """One copy of an environment. The engine batches it."""
 
-    words: ClassVar[int] = 2  # random 32-bit words for a step and the reset that may follow it
+    draws: ClassVar[int] = 2  # the length of `random_bits`, for a step and the reset that may follow it
 
     @abstractmethod
     def spaces(self) -> Spaces: ...
@@ -39,19 +59,19 @@ class Environment(Named):
         return self
 
     @abstractmethod
-    def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
+    def reset(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
         """A first state and its observation."""
 
     @abstractmethod
-    def move(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
+    def move(self, state: Any, action: jax.Array, random_bits: jax.Array) -> Outcome:
         """One step, with no reset. It may be called again past the time limit."""
 
-    def step(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+    def step(self, state: Any, action: jax.Array, random_bits: jax.Array) -> tuple[Outcome, Any, jax.Array]:
         """The step's outcome, then the state and observation to go on from: new ones if the episode ended."""
-        outcome = self.move(state, action, words)
+        outcome = self.move(state, action, random_bits)
         ended = outcome.terminated | outcome.truncated
         state, observation = jax.tree.map(
-            lambda new, old: jnp.where(ended, new, old), self.reset(words), outcome[:2]
+            lambda new, old: jnp.where(ended, new, old), self.reset(random_bits), outcome[:2]
         )
         return outcome, state, observation
 
@@ -59,12 +79,24 @@ class Environment(Named):
         """Those of every state in which an agent can come to act, if they can be listed."""
         return None
 
+    def solver(self) -> Solver | None:
+        """If there is one, returns and values are solved for, and not sampled."""
+        return None
+
+    def measure(self, behaviour: Behaviour) -> dict[str, jax.Array]:
+        """Its own scalars about an agent's `behaviour`, at every measurement."""
+        return {}
+
     def check(self, needs_ends: bool) -> None:
         """Raise an `InputError` if it would not train rightly. It is called once, before training.
 
         Args:
             needs_ends: Whether the budget counts episodes, which must therefore end.
         """
+
+    def evaluation_caveat(self) -> str | None:
+        """What `check` found that evaluation cannot measure, and why."""
+        return None
 
     def faults(self) -> dict[int, str]:
         """What each of the codes in `Outcome.fault` means, if playing it can show a fault."""

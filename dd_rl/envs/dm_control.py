@@ -74,12 +74,12 @@ class DMControl(Environment):
     def time_limit(self) -> int:
         return divide_up(self.max_steps_in_episode, self.action_repeat)
 
-    def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
+    def reset(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
         task, like = _load(self.name)
-        state = task.reset(jax.random.key_data(noise.key(words)))
+        state = task.reset(jax.random.key_data(noise.key(random_bits)))
         return (to_plain(state, like), jnp.int32(0)), state.obs
 
-    def move(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
+    def move(self, state: Any, action: jax.Array, random_bits: jax.Array) -> Outcome:
         task, like = _load(self.name)
         control = to_bounds(action, *task.mj_model.actuator_ctrlrange.T.astype("float32"))
 
@@ -93,8 +93,10 @@ class DMControl(Environment):
         reward = jnp.where(after.done > 0, jnp.nan, rewards.sum())
         return Outcome((leaves, time), after.obs, reward, jnp.bool_(False), time >= self.time_limit())
 
-    def step(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+    def step(self, state: Any, action: jax.Array, random_bits: jax.Array) -> tuple[Outcome, Any, jax.Array]:
         # A reset costs as much as a step, and a run with one environment can branch around it.
-        outcome = self.move(state, action, words)
-        state, observation = jax.lax.cond(outcome.truncated, lambda: self.reset(words), lambda: outcome[:2])
+        outcome = self.move(state, action, random_bits)
+        state, observation = jax.lax.cond(
+            outcome.truncated, lambda: self.reset(random_bits), lambda: outcome[:2]
+        )
         return outcome, state, observation

@@ -36,7 +36,7 @@ class MaximizationBias(FiniteEnvironment):
     reward_mean: Real = -0.1
     reward_std: NonNegative = 1.0
 
-    words: ClassVar[int] = 3
+    draws: ClassVar[int] = 3
     constants: ClassVar[frozenset[str]] = frozenset({"reward_mean"})
 
     def mdp(self) -> MDP:
@@ -45,10 +45,10 @@ class MaximizationBias(FiniteEnvironment):
     def time_limit(self) -> int:
         return 2
 
-    def move(self, state: jax.Array, action: jax.Array, words: jax.Array) -> Outcome:
-        outcome = super().move(state, action, words)
+    def move(self, state: jax.Array, action: jax.Array, random_bits: jax.Array) -> Outcome:
+        outcome = super().move(state, action, random_bits)
         spread = jnp.where(state[0] == _B, self.reward_std, 0)
-        return outcome._replace(reward=outcome.reward + spread * normal(noise.uniform(words[2])))
+        return outcome._replace(reward=outcome.reward + spread * normal(noise.uniform(random_bits[2])))
 
     def statistics(self, observation: jax.Array, action: jax.Array) -> dict[str, jax.Array]:
         # True in both steps of an episode that goes left, so an episode's mean is 1 or 0.

@@ -10,9 +10,11 @@ from pydantic import PlainValidator, PrivateAttr, model_validator
 from dd_rl import noise
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import normal
-from dd_rl.envs.base import Outcome, look_up
-from dd_rl.envs.lake_levels import Pool, Rows, level_pool
+from dd_rl.envs.base import Behaviour, Outcome, look_up
+from dd_rl.envs.lake_generalization import generalization
+from dd_rl.envs.lake_levels import Pool, level_pool
 from dd_rl.envs.lake_solver import Lakes, next_tiles
+from dd_rl.envs.lake_tiles import WINDOW, by_tile, observe, rows_at
 from dd_rl.envs.solvable import Solvable
 from dd_rl.settings import Count, Flag, Fraction, NonNegative, Whole, mistake, whole_number
 from dd_rl.spaces import Box, Discrete, Spaces
@@ -20,10 +22,8 @@ from dd_rl.spaces import Box, Discrete, Spaces
 Split = Literal["train", "test", "dense", "large"]
 
 _POOL, _SHIFTED_POOL = 1 << 14, 1 << 12  # they are constants of the program, and so slow its compiling
-_SIGHT = 2
-_WINDOW = 2 * _SIGHT + 1
 _SOLVED_AT_ONCE = 1024
-_SLIP, _LEVEL, _NOISE, _TILE = range(4)  # what each random word decides
+_SLIP, _LEVEL, _NOISE, _TILE = range(4)  # what each random integer decides
 
 
 def _checked_slip(value: Any) -> bool | float:
@@ -32,28 +32,6 @@ def _checked_slip(value: Any) -> bool | float:
     if not isinstance(value, int | float | np.number) or not 0 <= value <= 1:
         raise ValueError(f"should be true, false, or the chance of a slip from 0 to 1, not {value!r:.60}")
     return float(value)
-
-
-def rows_at(rows: Rows, places: jax.Array) -> jax.Array:
-    """`[..., row]`: the levels at these places in a pool."""
-    return look_up(rows, places[..., None] * rows.shape[1] + np.arange(rows.shape[1])).astype(jnp.int32)
-
-
-def by_tile(rows: jax.Array) -> jax.Array:
-    """From bits `[..., row]` to flags `[tile, ...]`."""
-    bits = rows[..., None] >> np.arange(rows.shape[-1]) & 1
-    return jnp.moveaxis(bits.reshape(*rows.shape[:-1], -1) > 0, -1, 0)
-
-
-def observe(holes: jax.Array, tile: jax.Array) -> jax.Array:
-    """The holes in the 5×5 window, where nothing off the map is one; then row and column, from 0 to 1."""
-    size = len(holes)
-    row, column = jax.lax.div(tile, size), jax.lax.rem(tile, size)
-    near = jax.lax.dynamic_slice_in_dim(
-        jnp.pad(holes << _SIGHT, _SIGHT), row, _WINDOW, allow_negative_indices=False
-    )
-    window = near[:, None] >> (column + np.arange(_WINDOW)) & 1
-    return jnp.concatenate([window.ravel(), jnp.stack([row, column]) / (size - 1)])
 
 
 class ProceduralLake(Solvable):
@@ -76,10 +54,10 @@ class ProceduralLake(Solvable):
     large_size: Annotated[int, whole_number(4, 24), Whole] | None = None
     max_steps_in_episode: Count | None = None
 
-    words: ClassVar[int] = 4
+    draws: ClassVar[int] = 4
     constants: ClassVar[frozenset[str]] = frozenset({"hole_density", "dense_hole_density", "slippery"})
 
-    _walk: Any = PrivateAttr(None)  # two random words, from `for_seed`
+    _walk: Any = PrivateAttr(None)  # two random bits, from `for_seed`
 
     @model_validator(mode="after")
     def _enough_levels(self) -> Self:
@@ -159,7 +137,7 @@ class ProceduralLake(Solvable):
         return 2 / 3 if self.slippery is True else float(self.slippery)
 
     def spaces(self) -> Spaces:
-        return Spaces(Box((_WINDOW**2 + 2,)), Discrete(4))
+        return Spaces(Box((WINDOW**2 + 2,)), Discrete(4))
 
     def time_limit(self, split: Split = "train") -> int:
         """By default no path is too long for it, and slippery ice gets as long as in `FrozenLake`."""
@@ -168,35 +146,40 @@ class ProceduralLake(Solvable):
             return self.max_steps_in_episode * size // self.size
         return 25 * size if self.slip else size * size
 
-    def _training_place(self, words: jax.Array) -> jax.Array:
-        return self.places("train", noise.below(words[_LEVEL], self.levels))
+    def _training_place(self, random_bits: jax.Array) -> jax.Array:
+        return self.places("train", noise.below(random_bits[_LEVEL], self.levels))
 
     def _standing(self, place: jax.Array, tile: jax.Array, time: Any = 0) -> tuple[jax.Array, jax.Array]:
         return jnp.stack([place, tile, time]), observe(rows_at(self.pool("train").holes, place), tile)
 
-    def reset(self, words: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return self._standing(self._training_place(words), jnp.int32(0))
+    def reset(self, random_bits: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return self._standing(self._training_place(random_bits), jnp.int32(0))
 
-    def any_state(self, words: jax.Array) -> tuple[jax.Array, jax.Array]:
-        place = self._training_place(words)
+    def any_state(self, random_bits: jax.Array) -> tuple[jax.Array, jax.Array]:
+        place = self._training_place(random_bits)
         counts = by_tile(rows_at(self.pool("train").live, place)).cumsum()
-        return self._standing(place, (counts <= noise.below(words[_TILE], counts[-1])).sum())
+        return self._standing(place, (counts <= noise.below(random_bits[_TILE], counts[-1])).sum())
 
-    def move(self, state: jax.Array, action: jax.Array, words: jax.Array) -> Outcome:
+    def move(self, state: jax.Array, action: jax.Array, random_bits: jax.Array) -> Outcome:
         place, tile, time = state[0], state[1], state[2] + 1
         if self.slip:
-            chance = noise.uniform(words[_SLIP])
+            chance = noise.uniform(random_bits[_SLIP])
             action = (action + jnp.where(chance < self.slip / 2, 1, jnp.where(chance < self.slip, 3, 0))) & 3
         tile = look_up(next_tiles(self.size), 4 * tile + action)
         state, observation = self._standing(place, tile, time)
-        won, fell = tile == self.size**2 - 1, observation[_WINDOW**2 // 2] > 0
-        return Outcome(state, observation, won + self._noise(words), won | fell, time >= self.time_limit())
+        won, fell = tile == self.size**2 - 1, observation[WINDOW**2 // 2] > 0
+        return Outcome(
+            state, observation, won + self._noise(random_bits), won | fell, time >= self.time_limit()
+        )
 
-    def _noise(self, words: jax.Array) -> jax.Array:
-        return self.reward_noise * normal(noise.uniform(words[..., _NOISE]))
+    def _noise(self, random_bits: jax.Array) -> jax.Array:
+        return self.reward_noise * normal(noise.uniform(random_bits[..., _NOISE]))
+
+    def measure(self, behaviour: Behaviour) -> dict[str, jax.Array]:
+        return generalization(self, behaviour)
 
     def exact_targets(
-        self, states: jax.Array, actions: jax.Array, words: jax.Array, gamma: float
+        self, states: jax.Array, actions: jax.Array, random_bits: jax.Array, gamma: float
     ) -> jax.Array:
         def solve(rows: jax.Array) -> jax.Array:
             place, tile, _, action = rows.T
@@ -206,4 +189,4 @@ class ProceduralLake(Solvable):
         count = len(actions)
         width = min(count, _SOLVED_AT_ONCE)
         rows = jnp.pad(jnp.column_stack([states, actions]), ((0, -count % width), (0, 0)))
-        return jax.lax.map(solve, rows.reshape(-1, width, 4)).ravel()[:count] + self._noise(words)
+        return jax.lax.map(solve, rows.reshape(-1, width, 4)).ravel()[:count] + self._noise(random_bits)

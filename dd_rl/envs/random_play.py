@@ -11,9 +11,9 @@ from dd_rl.envs.base import Environment, Outcome
 from dd_rl.spaces import Spaces
 
 
-def random_action(spaces: Spaces, observation: jax.Array, words: jax.Array) -> jax.Array:
+def random_action(spaces: Spaces, observation: jax.Array, random_bits: jax.Array) -> jax.Array:
     """Any of the actions that the state has."""
-    uniforms = noise.uniform(words)
+    uniforms = noise.uniform(random_bits)
     if spaces.continuous:
         return 2 * uniforms - 1
     if spaces.allowed is None:
@@ -22,13 +22,13 @@ def random_action(spaces: Spaces, observation: jax.Array, words: jax.Array) -> j
     return Categorical.from_logits(logits).sample(uniforms)
 
 
-def random_step_words(env: Environment) -> int:
-    return env.words + env.spaces().action_draws
+def random_step_draws(env: Environment) -> int:
+    return env.draws + env.spaces().action_draws
 
 
 def random_step(
-    env: Environment, state: Any, observation: jax.Array, words: jax.Array
+    env: Environment, state: Any, observation: jax.Array, random_bits: jax.Array
 ) -> tuple[jax.Array, Outcome, Any, jax.Array]:
     """The action, and then what `Environment.step` returns."""
-    action = random_action(env.spaces(), observation, words[env.words :])
-    return action, *env.step(state, action, words[: env.words])
+    action = random_action(env.spaces(), observation, random_bits[env.draws :])
+    return action, *env.step(state, action, random_bits[: env.draws])

@@ -17,12 +17,14 @@ class Solvable(Environment):
     """What a fixed data set needs to cover the states evenly, or to have exact targets."""
 
     @abstractmethod
-    def any_state(self, words: jax.Array) -> tuple[Any, jax.Array]:
+    def any_state(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
         """Like `reset`, but to any state in which an agent can come to act."""
 
     @abstractmethod
-    def exact_targets(self, states: Any, actions: jax.Array, words: jax.Array, gamma: float) -> jax.Array:
-        """Q* for each row, plus any label noise that a move with the row's words adds to its reward."""
+    def exact_targets(
+        self, states: Any, actions: jax.Array, random_bits: jax.Array, gamma: float
+    ) -> jax.Array:
+        """Q* for each row, plus any label noise that a move with the row's random bits adds to its reward."""
 
 
 def fixed_point(backup: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:

@@ -11,9 +11,11 @@ from dd_rl.deferred import jax, jnp
 from dd_rl.envs import Environment
 from dd_rl.experience.rows import pack, unpack
 
+Memory = dict[str, Any]  # arrays by name. "buffer" is a ring in which step t is row t mod its length.
+
 
 class Transition(NamedTuple):
-    """Steps, with any leading axes. The last three fields are there only for agents that ask for them."""
+    """Steps, with any leading axes. The fields after `truncated` are None unless something supplies them."""
 
     observation: jax.Array
     action: jax.Array
@@ -24,21 +26,33 @@ class Transition(NamedTuple):
     next_action: Any = None  # from `EachStep(looks_ahead=True)`
     extras: Any = None  # from `Agent.extras`
     noise: Any = None  # `[..., Agent.loss_draws]` uniform numbers
+    steps: Any = None  # with `n_step`: how many steps `reward` sums, so that the discount is gamma ** steps
+    weight: Any = None  # with priorities: the importance weight of the row's loss
+    row: Any = None  # with priorities: where in the buffer it came from
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experience(ABC):
-    """One iteration collects a rollout `[rollout_steps, num_envs]`, then makes `updates` updates."""
+    """One iteration collects a rollout, and then makes `updates` updates.
+
+    The engine calls `init` once, `add` at each step, and `sample` and then `feedback` at each update.
+
+    Args:
+        rollout_steps: Steps of each environment in a rollout.
+        num_envs: Copies of the environment in one run.
+        looks_ahead: Whether each action is chosen a step early, before the update in between, as in SARSA.
+        buffer_size: How many of the latest transitions to keep: a multiple of `num_envs`.
+    """
 
     rollout_steps: int = 1
     num_envs: int = 1
-    # Whether each action is chosen a step early, before the update in between, as SARSA needs.
     looks_ahead: bool = False
-    # How many of the latest transitions to keep: a multiple of `num_envs`. Step t is row t mod this.
     buffer_size: int = 0
 
     # Whether each step is kept as it happens, so that a run can stop in the middle of a rollout.
     stepwise: ClassVar[bool] = False
+    acts: ClassVar[bool] = True  # if not, `data_set` stands for each rollout, and the clock counts updates
+    feedback_keys: ClassVar[tuple[str, ...]] = ()  # the parts of the memory that `feedback` changes
 
     def bound(self, env: Environment) -> Experience:
         """This source, as it works in `env`."""
@@ -51,53 +65,104 @@ class Experience(ABC):
 
     @property
     def updates(self) -> int:
+        """Updates in one iteration."""
         return 1
 
     @property
     @abstractmethod
-    def batch_rows(self) -> int: ...
+    def batch_rows(self) -> int:
+        """Transitions in one update's batch."""
 
     @property
-    def words(self) -> int:
-        """Random words that `choices` needs in one iteration."""
+    def draws(self) -> int:
+        """Random integers that `choices` needs in one iteration."""
         return 0
 
-    def empty_memory(self, example: Transition) -> Any:
-        return jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32) if self.buffer_size else ()
+    def init(
+        self, example: Transition, env: Environment, seed: jax.Array, gamma: float
+    ) -> tuple[Memory, Any]:
+        """The memory before the first step, and the code of any fault that was met in filling it.
 
-    def first_memory(self, example: Transition, env: Environment, seed: jax.Array, gamma: float) -> Any:
-        """The memory before the first step, and the code of any fault that was met in filling it."""
-        return self.empty_memory(example), None
+        Args:
+            example: One transition, with no leading axis.
+            env: The run's environment.
+            seed: The run's seed.
+            gamma: The agent's discount.
+        """
+        if not self.buffer_size:
+            return {}, None
+        return {"buffer": jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32)}, None
 
-    def remember(self, memory: Any, transition: Transition, step: jax.Array, live: jax.Array) -> Any:
-        """Keep one step's transitions `[num_envs]`, unless the run is not `live`."""
+    def add(self, memory: Memory, transition: Transition, step: jax.Array, live: jax.Array) -> Memory:
+        """Keep one step's transitions.
+
+        Args:
+            memory: As it was.
+            transition: One for each environment.
+            step: The run's steps before these.
+            live: If false, the run is standing still, and the memory must stay as it is.
+        """
         if not self.buffer_size:
             return memory
         rows = pack(transition)[None] if self.num_envs == 1 else jax.vmap(pack)(transition)
-        position = step % self.buffer_size
-        old = jax.lax.dynamic_slice_in_dim(memory, position, self.num_envs)
-        return jax.lax.dynamic_update_slice_in_dim(memory, jnp.where(live, rows, old), position, 0)
-
-    def any_rows(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
-        """For each word, a uniformly drawn row of those that still hold a step from `since` to `steps`."""
-        if since is None:
-            return noise.below(words, jnp.minimum(steps, self.buffer_size))
-        return (since + self.any_rows(words, steps - since)) % self.buffer_size
-
-    def recall(self, memory: jax.Array, rollout: Transition, rows: jax.Array) -> Transition:
-        found = memory.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        return unpack(found, rollout._replace(extras=None))
+        buffer, position = memory["buffer"], step % self.buffer_size
+        rows = jnp.where(live, rows, jax.lax.dynamic_slice_in_dim(buffer, position, self.num_envs))
+        return memory | {"buffer": jax.lax.dynamic_update_slice_in_dim(buffer, rows, position, 0)}
 
     def ready(self, steps: jax.Array) -> jax.Array | None:
-        """Whether to learn with `steps` steps behind it; None for always."""
+        """Whether to learn with `steps` steps in the memory; None for always."""
         return None
 
-    def choices(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
-        """For each update, whatever `batch` needs to pick its rows."""
-        return words.reshape(self.updates, self.words // self.updates)
+    def choices(self, random_bits: jax.Array, end: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        """For each of an iteration's updates, whatever `sample` needs to pick its rows.
+
+        Args:
+            random_bits: `draws` random integers.
+            end: The run's steps so far.
+            since: The first step that may be used, if an intervention has emptied the memory.
+        """
+        return random_bits.reshape(self.updates, self.draws // self.updates)
 
     @abstractmethod
-    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition: ...
+    def sample(self, memory: Memory, rollout: Transition, choice: jax.Array, end: jax.Array) -> Transition:
+        """One update's batch.
+
+        Args:
+            memory: The run's.
+            rollout: The latest one, `[time, env]`.
+            choice: This update's row of `choices`.
+            end: The run's steps so far.
+        """
+
+    def feedback(self, memory: Memory, batch: Transition, td_errors: jax.Array, live: jax.Array) -> Memory:
+        """The parts of the memory under `feedback_keys`, after an update.
+
+        Args:
+            memory: As it was.
+            batch: What the update learned from.
+            td_errors: The agent's, before the update, with the batch's rows on the last axis.
+            live: As for `add`.
+        """
+        return {}
+
+    def emptied(self, memory: Memory) -> Memory:
+        """The parts under `feedback_keys`, once an intervention has discarded all transitions so far."""
+        return {}
+
+    def any_rows(self, random_bits: jax.Array, end: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        """For each random integer, a row drawn evenly from those that hold a step from `since` to `end`."""
+        if since is None:
+            return noise.below(random_bits, jnp.minimum(end, self.buffer_size))
+        return (since + self.any_rows(random_bits, end - since)) % self.buffer_size
+
+    def recall(self, memory: Memory, rollout: Transition, rows: jax.Array) -> Transition:
+        """The transitions in these `rows` of the memory. `rollout` gives only their shapes."""
+        found = memory["buffer"].at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return unpack(found, rollout._replace(extras=None))
+
+    def data_set(self, memory: Memory) -> Transition | None:
+        """All that it will ever learn from, if that is fixed."""
+        return None
 
     def whole(self, rollout: Transition) -> Transition:
         """All of a rollout, with the leading axes that batches have."""

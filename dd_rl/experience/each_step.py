@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from dd_rl.deferred import jax, jnp
 from dd_rl.envs import Environment, FiniteEnvironment
-from dd_rl.experience.base import Experience, Transition
+from dd_rl.experience.base import Experience, Memory, Transition
 from dd_rl.experience.on_policy import OnPolicy
 
 
@@ -32,14 +31,14 @@ class EveryAction(Experience):
         return self.env.spaces().action.size
 
     @property
-    def words(self) -> int:
-        return self.batch_rows * self.env.words
+    def draws(self) -> int:
+        return self.batch_rows * self.env.draws
 
-    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
+    def sample(self, memory: Memory, rollout: Transition, choice: jax.Array, end: jax.Array) -> Transition:
         position = rollout.observation[0, 0]
 
-        def attempt(action: jax.Array, words: jax.Array) -> Transition:
-            outcome = self.env.move(self.env.state_at(position), action, words)
+        def attempt(action: jax.Array, random_bits: jax.Array) -> Transition:
+            outcome = self.env.move(self.env.state_at(position), action, random_bits)
             ended = outcome.terminated, outcome.truncated
             return Transition(position, action, outcome.reward, outcome.observation, *ended)
 

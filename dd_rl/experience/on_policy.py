@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from dd_rl.deferred import jax, jnp
-from dd_rl.experience.base import Experience, Transition
+from dd_rl.experience.base import Experience, Memory, Transition
 
 
 def order_of(words: jax.Array) -> jax.Array:
@@ -28,13 +27,13 @@ def order_of(words: jax.Array) -> jax.Array:
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicy(Experience):
-    """The batch is the rollout itself: `[rollout_steps, num_envs]`."""
+    """The batch is the rollout itself: `[rollout_steps, num_envs]`. It takes `Experience`'s arguments."""
 
     @property
     def batch_rows(self) -> int:
         return self.stride
 
-    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
+    def sample(self, memory: Memory, rollout: Transition, choice: jax.Array, end: jax.Array) -> Transition:
         return rollout
 
     def whole(self, rollout: Transition) -> Transition:
@@ -43,7 +42,12 @@ class OnPolicy(Experience):
 
 @dataclass(frozen=True, kw_only=True)
 class Minibatches(Experience):
-    """Each epoch shuffles the rollout, and cuts it into equal batches."""
+    """Each epoch shuffles the rollout, and cuts it into equal batches.
+
+    Args:
+        epochs: Passes over each rollout.
+        minibatches: Updates in each pass.
+    """
 
     epochs: int
     minibatches: int
@@ -57,11 +61,11 @@ class Minibatches(Experience):
         return self.stride // self.minibatches
 
     @property
-    def words(self) -> int:
+    def draws(self) -> int:
         return self.epochs * self.stride
 
-    def choices(self, words: jax.Array, steps: jax.Array, since: jax.Array | None = None) -> jax.Array:
-        return order_of(words.reshape(self.epochs, -1)).reshape(self.updates, -1)
+    def choices(self, random_bits: jax.Array, end: jax.Array, since: jax.Array | None = None) -> jax.Array:
+        return order_of(random_bits.reshape(self.epochs, -1)).reshape(self.updates, -1)
 
-    def batch(self, memory: Any, rollout: Transition, choice: jax.Array) -> Transition:
+    def sample(self, memory: Memory, rollout: Transition, choice: jax.Array, end: jax.Array) -> Transition:
         return jax.tree.map(lambda field: field[choice], self.whole(rollout))

@@ -26,6 +26,8 @@ class Moment:
     place: Callable[[str], Any]  # a layer's place among the true layers, from 1 for the output layer
     step: jax.Array
     key: jax.Array
+    recent: Any  # with `recent_rows`: so many transitions, drawn from the replay buffer or the latest steps
+    units: Callable[[str, Transition], list[Any]]  # each hidden layer of the named network, on those rows
 
 
 ByLayer = Mapping[str, Mapping[str, Any]]  # a flag for each network and layer, which may be traced
@@ -36,7 +38,8 @@ class Change(NamedTuple):
 
     Args:
         params: The new parameters, by network, layer and array. It may hold only some networks or layers.
-        cleared: By network and layer, whether its optimiser starts afresh.
+        cleared: By network and layer, whether its optimiser starts afresh. In place of a flag, masks by array
+            clear only those entries.
         renew_targets: Whether to copy the layers in `params` to their targets; or that, by network and layer.
             A network with a renewed layer also becomes its own previous version, which is CHAIN's anchor.
     """
@@ -78,11 +81,16 @@ class Intervention(Named):
     def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
         """Raise an `InputError` that starts with a key, if the settings do not suit this agent."""
 
+    def needs_units(self) -> bool:
+        """Whether `act` calls `run.units`, which not every network can answer."""
+        return False
+
     def period(self) -> int | None:
         """The steps between calls of `act`."""
         return None
 
     def first_step(self) -> int:
+        """The step at which it first does anything."""
         return self.period() or 0
 
     def last_step(self) -> int | None:
@@ -90,7 +98,12 @@ class Intervention(Named):
         return None
 
     def act(self, run: Moment) -> Change:
+        """What to change at an event."""
         return Change({})
+
+    def recent_rows(self) -> int:
+        """How many transitions `act` needs as `run.recent`."""
+        return 0
 
     def empties_buffer(self) -> bool:
         """Whether each event also discards the transitions so far."""
@@ -100,7 +113,12 @@ class Intervention(Named):
         """Arrays that `penalty` carries from one update to the next."""
         return ()
 
+    def memory_from(self, params: Mapping[str, Any]) -> Any:
+        """The same, for a memory that is made from the run's first `params`."""
+        return self.first_memory()
+
     def reference_rows(self, experience: Experience) -> int:
+        """How many transitions `penalty` needs as `update.reference`."""
         return 0
 
     def penalty(self, update: Update, memory: Any) -> tuple[jax.Array | float, Any]:

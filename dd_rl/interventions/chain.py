@@ -25,10 +25,19 @@ _TINY_PENALTY = 1e-8
 
 
 class Chain(Intervention):
-    """Penalises the change, since one gradient step ago, in the outputs on a second batch."""
+    """Penalises the change, since one gradient step ago, in the outputs on a second batch.
+
+    Args:
+        coefficient: The penalty's weight, or "auto" for `beta` × mean |loss| / mean penalty.
+        relative: Whether a fixed coefficient is multiplied by |loss|.
+        beta: By default, a value that suits the agent.
+        window: The updates over which those means are taken.
+        batch_size: Rows in the second batch; by default the agent's, and at least 32.
+        networks: Whose outputs: "actor", "critic" or "both".
+    """
 
     coefficient: Annotated[NonNegative | None, BeforeValidator(unset_by("auto"))] = None
-    relative: Flag = False  # whether a fixed coefficient is multiplied by |loss|
+    relative: Flag = False
     beta: NonNegative | None = None
     window: Count = 10_000
     batch_size: BatchSize | None = None

@@ -14,7 +14,12 @@ from dd_rl.settings import Count, divide_up
 
 
 class Priming(Intervention):
-    """Makes `updates` more updates on the first `transitions` transitions, even during the warm-up."""
+    """Makes `updates` more updates on the first `transitions` transitions, even during the warm-up.
+
+    Args:
+        updates: How many, rounded up to a multiple of the updates that follow a rollout.
+        transitions: How many the agent has by then.
+    """
 
     updates: Count = 100_000
     transitions: Count = 100

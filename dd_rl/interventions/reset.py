@@ -21,7 +21,18 @@ from dd_rl.settings import Count, Flag, Fraction, NonNegative, mistake, unset_by
 
 
 class Reset(Intervention):
-    """Every so many steps, draws the last `layers` layers afresh. The replay buffer is kept."""
+    """Every so many steps, draws the last `layers` layers afresh. The replay buffer is kept.
+
+    Args:
+        every: Steps between resets.
+        until: The last step at which one may fall.
+        layers: How many, counting from the output layer; by default, all.
+        networks: "actor", "critic" or "both".
+        keep_optimizer: Whether those layers' optimiser state stays.
+        clear_buffer: Whether to empty the replay buffer too.
+        shrink: The share of the old weights that stays.
+        perturb: The share of fresh weights that is added; by default, 1 - `shrink`.
+    """
 
     every: Count = 200_000
     until: Count | None = None
@@ -30,7 +41,7 @@ class Reset(Intervention):
     keep_optimizer: Flag = False
     clear_buffer: Flag = False
     shrink: Fraction = 0.0
-    perturb: NonNegative | None = None  # by default, 1 - shrink
+    perturb: NonNegative | None = None
 
     @model_validator(mode="after")
     def _happens(self) -> Reset:
@@ -92,7 +103,11 @@ class Reset(Intervention):
 
 
 class Handover(Intervention):
-    """At step `at`, a fresh agent takes over the replay buffer. It follows `priming` in the source."""
+    """At step `at`, a fresh agent takes over the replay buffer. It follows `priming` in the source.
+
+    Args:
+        at: That step.
+    """
 
     at: Count = 10_000
 

@@ -16,9 +16,12 @@ from dd_rl.planning.planner import template
 from dd_rl.plugins import users_code
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup, Sweep
+from dd_rl.training.initial import initial_state
 from dd_rl.training.lanes import Lanes
-from dd_rl.training.loop import Log, Schedule, advance, empty_log, log_lengths
-from dd_rl.training.run import Budget, Inputs, Run, State
+from dd_rl.training.log import Log, Schedule, empty_log, log_lengths
+from dd_rl.training.loop import advance
+from dd_rl.training.run import Run
+from dd_rl.training.state import Budget, Inputs, State
 
 _SHORTEST = Schedule(1, 1, True, 1)
 
@@ -44,7 +47,7 @@ class Blueprint:
         self._sweep, self.template, self.padded = sweep, template, padded
         # Jitted so that the shapes and the program come from one trace.
         self.start = jax.jit(
-            lambda inputs: Run.of(template, inputs).initial_state(sweep.episodes is not None)
+            lambda inputs: initial_state(Run.of(template, inputs), sweep.episodes is not None)
         )
 
     def inputs(self, setups: Sequence[Setup]) -> tuple[dict[str, Any], Extent | None]:

@@ -114,6 +114,11 @@ class Plan:
     def disk_bytes(self) -> int:
         return footprint.disk_bytes(self.blueprints, [block.groups for block in self.manifest.blocks])
 
+    def remarks(self) -> list[str]:
+        """What the user should know of settings that do nothing, and of what cannot be measured."""
+        caveats = {setup.env.evaluation_caveat(): None for setup in self.sweep.setups if setup.evaluate}
+        return [*self.sweep.remarks(), *(f"Note: {each}." for each in caveats if each is not None)]
+
     def refuse_if_disk_is_short(self, root: Path, counting_stored: bool = False) -> None:
         held = counting_stored and files.size(root / "blocks")
         free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free

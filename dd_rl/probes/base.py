@@ -36,6 +36,7 @@ class Snapshot:
 
 class Probe(Named):
     uses_loss: ClassVar[bool] = False
+    gives_way: ClassVar[bool] = False  # to an earlier probe's variable of the same name, rather than clashing
 
     def kind(self) -> str:
         from dd_rl.probes import BUILT_IN

@@ -25,7 +25,7 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
     """
     env, gamma, spaces = run.env, run.agent.gamma, run.env.spaces()
     fresh = jnp.arange(EPISODES + len(held_out.observations)) < EPISODES
-    count, draws = len(fresh), env.words + spaces.action_draws
+    count, draws = len(fresh), env.draws + spaces.action_draws
     # Without discounting, only the time limit keeps a value finite.
     horizon = jnp.minimum(jnp.log(_NEGLIGIBLE_DISCOUNT) / jnp.log(gamma), _MAX_HORIZON)
     limit = env.time_limit()
@@ -33,17 +33,17 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
     ends_at_truncation = fresh | ((gamma == 1) & (limit == MAX_STEPS))
     most_steps = max(_MAX_HORIZON, limit) if limit <= _LONGEST_LIMIT else _MAX_HORIZON
 
-    def words(time: jax.Array | int) -> jax.Array:
+    def random_bits(time: jax.Array | int) -> jax.Array:
         slots = jnp.uint32(time) * (count * draws) + jnp.arange(count * draws, dtype=jnp.uint32)
         return noise.hashed(seed, noise.Stream.EVALUATION, run.step, slots)[0].reshape(count, draws)
 
     def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         time, states, observations, going, total = carry
-        env_words, action_words = jnp.split(words(time + 1), [env.words], axis=1)
+        env_bits, action_bits = jnp.split(random_bits(time + 1), [env.draws], axis=1)
         action = (
-            run.agent.final_policy(run.networks, observations).greedy().sample(noise.uniform(action_words))
+            run.agent.final_policy(run.networks, observations).greedy().sample(noise.uniform(action_bits))
         )
-        outcome = jax.vmap(env.move)(states, action, env_words)
+        outcome = jax.vmap(env.move)(states, action, env_bits)
         reward = outcome.reward
         if outcome.fault is not None:
             reward = jnp.where(outcome.fault > 0, jnp.nan, reward)
@@ -51,7 +51,7 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
         over = jnp.where(ends_at_truncation, outcome.truncated, time + 1 >= horizon)
         return time + 1, outcome.state, outcome.observation, going & ~outcome.terminated & ~over, total
 
-    starts = HeldOut(*jax.vmap(env.reset)(words(0)[:EPISODES, : env.words]))
+    starts = HeldOut(*jax.vmap(env.reset)(random_bits(0)[:EPISODES, : env.draws]))
     both = jax.tree.map(lambda new, kept: jnp.concatenate([new, kept]), starts, held_out)
     first = (jnp.int32(0), *both, jnp.ones(count, bool), jnp.zeros(count))
     *_, going, total = jax.lax.while_loop(lambda carry: carry[3].any() & (carry[0] < most_steps), step, first)

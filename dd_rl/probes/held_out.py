@@ -10,7 +10,7 @@ from dd_rl import noise
 from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
 from dd_rl.envs import Environment, FiniteEnvironment
-from dd_rl.envs.random_play import random_step, random_step_words
+from dd_rl.envs.random_play import random_step, random_step_draws
 from dd_rl.experience import Transition
 from dd_rl.settings import divide_up
 
@@ -40,33 +40,36 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
     The policy plays whole episodes, since a walk of fixed length would favour their beginnings. Reservoir
     sampling then needs no memory for more states than are kept.
     """
-    if isinstance(env, FiniteEnvironment):
-        return HeldOut(None, jnp.asarray(env.mdp().live_states))
-    stream, draws, limit = noise.Stream.HELD_OUT, random_step_words(env), env.time_limit()
+    if (observations := env.all_observations()) is not None:
+        return HeldOut(None, jnp.asarray(observations))
+    stream, draws, limit = noise.Stream.HELD_OUT, random_step_draws(env), env.time_limit()
     most_steps = _ENOUGH_STEPS + (limit if limit <= _LONGEST_LIMIT else _ENOUGH_STEPS)
 
     def kept(now: HeldOut) -> HeldOut:
         return now if with_states else now._replace(states=None)
 
     def step(carry: tuple[HeldOut, HeldOut], inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
-        (now, candidate), (words, chosen) = carry, inputs
-        _, outcome, *onward = random_step(env, now.states, now.observations, words)
+        (now, candidate), (random_bits, chosen) = carry, inputs
+        _, outcome, *onward = random_step(env, now.states, now.observations, random_bits)
         candidate = jax.tree.map(partial(jnp.where, chosen), kept(now), candidate)
         return (HeldOut(*onward), candidate), outcome.terminated | outcome.truncated
 
     def stretch(walk: _Walk) -> _Walk:
-        words = noise.draw(seed, walk.stretches[None] + 1, {stream: 2 + _STRETCH * draws})[stream][0]
-        inputs = words[2:].reshape(_STRETCH, draws), jnp.arange(_STRETCH) == noise.below(words[0], _STRETCH)
+        random_bits = noise.draw(seed, walk.stretches[None] + 1, {stream: 2 + _STRETCH * draws})[stream][0]
+        inputs = (
+            random_bits[2:].reshape(_STRETCH, draws),
+            jnp.arange(_STRETCH) == noise.below(random_bits[0], _STRETCH),
+        )
         (now, candidate), ends = jax.lax.scan(step, (walk.now, kept(walk.now)), inputs)
         count, episodes = walk.stretches + 1, walk.episodes + ends.sum()
         # A slot past the end stands for a candidate that is passed over.
-        slot = jnp.where(count <= HELD_OUT_STATES, walk.stretches, noise.below(words[1], count))
+        slot = jnp.where(count <= HELD_OUT_STATES, walk.stretches, noise.below(random_bits[1], count))
         sample = jax.tree.map(lambda rows, row: rows.at[slot].set(row, mode="drop"), walk.sample, candidate)
         steps = count * _STRETCH
         enough = (count >= HELD_OUT_STATES) & ((episodes >= _LEAST_EPISODES) | (steps >= _ENOUGH_STEPS))
         return _Walk(now, sample, count, episodes, (enough & ends.any()) | (steps >= most_steps))
 
-    first = HeldOut(*env.reset(noise.draw(seed, jnp.arange(1), {stream: env.words})[stream][0]))
+    first = HeldOut(*env.reset(noise.draw(seed, jnp.arange(1), {stream: env.draws})[stream][0]))
     empty = jax.tree.map(lambda leaf: jnp.zeros((HELD_OUT_STATES, *leaf.shape), leaf.dtype), kept(first))
     start = _Walk(first, empty, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
     return jax.lax.while_loop(lambda walk: ~walk.over, stretch, start).sample
@@ -83,12 +86,12 @@ def held_out_step(
         positions = jnp.tile(held.observations, divide_up(HELD_OUT_STATES, len(held.observations)))
         held = HeldOut(jax.vmap(env.state_at)(positions), positions)
     stream, spaces = noise.Stream.HELD_OUT_STEP, env.spaces()
-    counts = [env.words, spaces.action_draws, agent.loss_draws(spaces)]
-    words = noise.draw(seed, jnp.arange(len(held.observations)), {stream: sum(counts)})[stream]
-    env_words, action_words, loss_words = jnp.split(words, [counts[0], counts[0] + counts[1]], axis=1)
-    action = agent.policy(online, held.observations, step).sample(noise.uniform(action_words))
-    _, later, reward, *ended = jax.vmap(env.move)(held.states, action, env_words)[:5]
+    counts = [env.draws, spaces.action_draws, agent.loss_draws(spaces)]
+    random_bits = noise.draw(seed, jnp.arange(len(held.observations)), {stream: sum(counts)})[stream]
+    env_bits, action_bits, loss_bits = jnp.split(random_bits, [counts[0], counts[0] + counts[1]], axis=1)
+    action = agent.policy(online, held.observations, step).sample(noise.uniform(action_bits))
+    _, later, reward, *ended = jax.vmap(env.move)(held.states, action, env_bits)[:5]
     rollout = Transition(held.observations, action, reward, later, *ended)
     rollout = jax.tree.map(lambda field: field[None], rollout)
-    draws = noise.uniform(loss_words)[None] if loss_words.size else None
-    return rollout._replace(extras=agent.extras(online, rollout), noise=draws)
+    draws = noise.uniform(loss_bits)[None] if loss_bits.size else None
+    return rollout._replace(noise=draws)

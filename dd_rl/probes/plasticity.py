@@ -67,6 +67,7 @@ class Norms(Scheduled):
     """The length of all the parameters, and of the loss's gradient. `dormancy` and `rank` bring it along."""
 
     uses_loss: ClassVar[bool] = True
+    gives_way: ClassVar[bool] = True  # since it may come unasked
 
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         if not run.agent.is_neural:

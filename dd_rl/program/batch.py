@@ -13,8 +13,10 @@ from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 from dd_rl.training.lanes import Lanes
-from dd_rl.training.loop import Log, Schedule, advance, record
-from dd_rl.training.run import Budget, Inputs, Progress, Run, State
+from dd_rl.training.log import Log, Schedule, record
+from dd_rl.training.loop import advance
+from dd_rl.training.run import Run
+from dd_rl.training.state import Budget, Inputs, Progress, State
 
 
 class Report(NamedTuple):

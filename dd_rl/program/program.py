@@ -17,8 +17,8 @@ from dd_rl.program.compile_cache import compile_cache
 from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
-from dd_rl.training.loop import Schedule
-from dd_rl.training.run import Budget, Inputs, State
+from dd_rl.training.log import Schedule
+from dd_rl.training.state import Budget, Inputs, State
 
 _LOG_BYTES = 64 << 20  # for all runs in one chunk
 _CAPACITIES = [1 << power for power in range(13, 3, -1)]

@@ -16,7 +16,7 @@ from dd_rl.runtime.recorder import Recorder
 from dd_rl.runtime.states import save
 from dd_rl.runtime.stopping import PATIENCE_SECONDS, Stop
 from dd_rl.store.block import BlockWriter
-from dd_rl.training.run import State
+from dd_rl.training.state import State
 
 _SAVING_SHARE = 0.025  # under the 3% that is promised, since a save's time varies
 

@@ -73,10 +73,10 @@ def run_until(
         )
     stop.outcome.unit = "updates" if sweep.updates else "steps"
     with Display(progress, stop.outcome.unit) as display:
-        for remark in sweep.remarks():
-            display.say(remark)
         display.begin(f"Planning {counted(sweep.runs, 'run')}")
         plan = prepare(sweep, root, batching, budget, place, fresh, display.say)
+        for remark in plan.remarks():
+            display.say(remark)
         if worker is None:
             Submission.forget(root)
         own = [block for block in plan.manifest.blocks if block.worker == place.index]

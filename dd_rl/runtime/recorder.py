@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from dd_rl.envs import FiniteEnvironment
 from dd_rl.program.batch import Batch, Report
 from dd_rl.program.program import Program
 from dd_rl.store.block import BlockWriter
@@ -60,22 +59,15 @@ class Recorder:
         if not run.size:
             return
         first, stop, (values, policies, _) = jax.tree.map(lambda leaf: leaf[run, record], records)
-        env = batch.template.env
-        if isinstance(env, FiniteEnvironment):
-            mdp, limit, closing = env.mdp(), env.time_limit(), _last_of_each(run) & complete[run]
-            marker.final("exact_return")[rows[run[closing]]] = mdp.expected_return(
-                _exactly(policies["final"][closing]), limit
-            )
+        if (solver := batch.template.env.solver()) is not None:
+            closing = _last_of_each(run) & complete[run]
+            final = _exactly(policies["final"][closing])
+            marker.final("exact_return")[rows[run[closing]]] = solver.exact_returns(final)
             if "greedy" in policies:
-                greedy, gammas = (
-                    _exactly(policies["greedy"]),
-                    np.array([setup.agent.gamma for setup in batch.setups])[batch.setup_index[run]],
-                )
-                true_values = mdp.discounted_values(greedy, gammas, limit)[:, mdp.live_states].mean(-1)
-                values |= {
-                    "eval_return": np.float32(mdp.expected_return(greedy, limit)),
-                    "true_value": np.float32(true_values),
-                }
+                greedy = _exactly(policies["greedy"])
+                gammas = np.array([setup.agent.gamma for setup in batch.setups])[batch.setup_index[run]]
+                values["eval_return"] = np.float32(solver.exact_returns(greedy))
+                values["true_value"] = np.float32(solver.exact_values(greedy, gammas))
 
         values = {name: series for name, series in values.items() if name not in self._program.sweep.axes}
         for name in [name for name, series in values.items() if series.ndim > 1]:

@@ -16,7 +16,7 @@ from dd_rl.store import checkpoint
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.manifest import FORMAT_VERSION
 from dd_rl.store.migrations.states import upgraded
-from dd_rl.training.run import State
+from dd_rl.training.state import State
 
 
 def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[State]:
@@ -80,6 +80,6 @@ def _fitted(name: str, array: np.ndarray | None, like: Any) -> np.ndarray | None
     if array is None:
         return None
     # A replay buffer has no more rows than the budget can fill, so it lengthens when the budget is raised.
-    if name == ".actor.memory" and array.shape[1] < len(like):
+    if name == ".actor.memory['buffer']" and array.shape[1] < len(like):
         array = np.pad(array, ((0, 0), (0, len(like) - array.shape[1]), (0, 0)))
     return array if (array.shape[1:], array.dtype) == (like.shape, like.dtype) else None

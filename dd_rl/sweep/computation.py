@@ -31,13 +31,13 @@ def computed(env: Any, packages: Iterable[str]) -> dict[str, str]:
     spaces = env.spaces()
     action = np.zeros(spaces.action.size, np.float32) if spaces.continuous else np.int32(0)
 
-    def play(numbers: Any, words: Any, action: Any) -> Any:
-        played = env.with_numbers(numbers).for_seed(words[0])
-        return played.step(played.reset(words)[0], action, words)
+    def play(numbers: Any, random_bits: Any, action: Any) -> Any:
+        played = env.with_numbers(numbers).for_seed(random_bits[0])
+        return played.step(played.reset(random_bits)[0], action, random_bits)
 
     numbers = {name: np.float32(0) for name in env.numbers()}
     with jax.enable_x64(False), users_code(f"running {env.kind()}"):
-        traced = jax.make_jaxpr(play)(numbers, np.zeros(env.words, np.uint32), action)
+        traced = jax.make_jaxpr(play)(numbers, np.zeros(env.draws, np.uint32), action)
     libraries = {*packages, *BUILT_IN} - DEPENDENCIES - sys.stdlib_module_names
     installed = [sys.version, jax.default_backend(), _distributions(), *map(_files, sorted(libraries))]
     # As a set, since the order and number of operations can follow the hash seed or JAX's caches.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dd_rl import agents
-from dd_rl.agents import A2C, DQN, PPO, SAC
+from dd_rl.agents import DQN, PPO, SAC, TD3
 from dd_rl.envs import Roulette
 from dd_rl.errors import InputError
 from dd_rl.experience import Replay
@@ -112,15 +112,17 @@ def _idle(setup: Setup) -> Iterator[tuple[str, str]]:
 def _idle_in_agent(setup: Setup) -> Iterator[tuple[str, str]]:
     agent, data = setup.agent, setup.data
     if data:
-        yield "buffer_size update_every replay_ratio", "fixed data takes the place of replay"
+        yield "buffer_size update_every replay_ratio num_envs", "fixed data takes the place of replay"
         yield "warmup_steps epsilon_start epsilon_end epsilon_steps", "an agent never acts on fixed data"
         if data.full_batch:
             yield "batch_size", "data.full_batch is set"
-        if data.targets == "exact" and isinstance(agent, DQN | SAC):
+        if data.targets == "exact" and isinstance(agent, DQN | SAC | TD3):
             yield "target_every tau", "exact targets need no target network"
     if isinstance(agent, DQN) and agent.epsilon_steps == 0:
         yield "epsilon_start", "epsilon_steps is 0"
-    if isinstance(agent, A2C | PPO):
+    if isinstance(agent, DQN) and agent.priority_exponent == 0:
+        yield "importance_exponent", "priority_exponent is 0"
+    if agent.is_neural:
         observation = setup.env.spaces().observation
         if not isinstance(observation, Box) or setup.network.channels:
             yield "normalize_observations", "it applies only to observations that are vectors"

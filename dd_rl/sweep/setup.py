@@ -45,7 +45,7 @@ class Setup:
             return self.data.instead_of(experience, self.env, self.agent.kind())
         if isinstance(experience, Replay):  # rows that no run can reach need no memory
             return replace(experience, buffer_size=min(experience.buffer_size, self.most_steps))
-        if any(each.reference_rows(experience) for each in self.interventions):
+        if any(each.reference_rows(experience) or each.recent_rows() for each in self.interventions):
             steps = max(experience.rollout_steps, divide_up(_RECENT_STEPS, experience.num_envs))
             return replace(experience, buffer_size=steps * experience.num_envs)
         return experience

@@ -9,13 +9,16 @@ from flax.traverse_util import flatten_dict
 
 from dd_rl import noise
 from dd_rl.errors import InputError
+from dd_rl.experience.base import Memory
 from dd_rl.interventions import Change, Intervention, Moment
-from dd_rl.interventions.base import ByLayer
 from dd_rl.networks.model import Params
 from dd_rl.networks.shapes import place_from_output
 from dd_rl.settings import divide_up
-from dd_rl.training.lanes import Lanes, select
-from dd_rl.training.run import Budget, Learner, Run, State
+from dd_rl.training import targets
+from dd_rl.training.lanes import Lanes
+from dd_rl.training.learn import fed_back
+from dd_rl.training.run import Run
+from dd_rl.training.state import Actor, Budget, Learner, State
 
 
 def _latest_event(intervention: Intervention, stride: int, step: jax.Array) -> jax.Array:
@@ -44,44 +47,68 @@ def intervene(run: Run, lanes: Lanes, budget: Budget, step: jax.Array, state: St
     going_on = (progress.steps == step) & ~progress.finished(budget) & (step > 0)
     if progress.rounds_left is not None:
         going_on &= progress.rounds_left == 0
-    trained = _Trained(state.learner, state.copied_target, jnp.bool_(False))
+    trained = _Trained(
+        state.learner, state.copied_target, fed_back(run, state.actor.memory), jnp.bool_(False)
+    )
     for each in run.setup.interventions:
         if each.period():
             due = going_on & (_latest_event(each, run.experience.stride, step) == step)
-            trained = lanes.when(due, partial(_act, run, each, step, trained), trained)
-    history = None if state.history is None else state.history.forgotten(trained.changed)
-    return state._replace(learner=trained.learner, copied_target=trained.copied_target, history=history)
+            trained = lanes.when(due, partial(_act, run, each, step, state.actor, trained), trained)
+    return state._replace(
+        actor=state.actor._replace(memory=state.actor.memory | trained.feedback),
+        learner=trained.learner,
+        copied_target=trained.copied_target,
+        history=None if state.history is None else state.history.forgotten(trained.changed),
+    )
 
 
 class _Trained(NamedTuple):
+    """What events can change."""
+
     learner: Learner
     copied_target: Params
+    feedback: Memory
     changed: jax.Array  # whether an event has changed a parameter
 
 
-def _act(run: Run, intervention: Intervention, step: jax.Array, trained: _Trained) -> _Trained:
+def _act(run: Run, intervention: Intervention, step: jax.Array, actor: Actor, trained: _Trained) -> _Trained:
     learner, model = trained.learner, run.model(trained.learner)
-    change = intervention.act(
-        Moment(
-            run.agent,
-            model.heads,
-            learner.params,
-            model.initial_params(run.seed, step),
-            partial(place_from_output, model.network, model.extent),
-            step,
-            noise.key_at(run.seed, noise.Stream.INTERVENTION, step),
-        )
-    )
+    change = intervention.act(_moment(run, intervention, step, actor, learner))
     _check(intervention, change, learner.params)
     returned = model.without_padding({name: dict(layers) for name, layers in change.params.items()})
     params = {name: layers | returned.get(name, {}) for name, layers in learner.params.items()}
     differences = jax.tree.leaves(jax.tree.map(lambda new, old: (new != old).any(), params, learner.params))
 
-    first_rate = run.learning_rate(jnp.float32(0))
-    optimizer = run.setup.optimizer.cleared(learner.optimizer, params, change.cleared, first_rate)
+    optimizer = {}
+    for name, objective in run.agent.objectives().items():
+        own = run.trained_by(objective, params)
+        rate = run.learning_rate(own, jnp.float32(0))
+        cleared = run.trained_by(objective, dict(change.cleared))
+        optimizer[name] = run.setup.optimizer.cleared(learner.optimizer[name], own, cleared, rate)
     learner = learner._replace(params=params, optimizer=optimizer)
-    learner, copied_target = _renew_targets(run, change.renewed_layers(), learner, trained.copied_target)
-    return _Trained(learner, copied_target, trained.changed | jnp.stack(differences).any())
+    learner, copied_target = targets.renewed(run, change.renewed_layers(), learner, trained.copied_target)
+    feedback = run.experience.emptied(actor.memory) if intervention.empties_buffer() else trained.feedback
+    return _Trained(learner, copied_target, feedback, trained.changed | jnp.stack(differences).any())
+
+
+def _moment(run: Run, intervention: Intervention, step: jax.Array, actor: Actor, learner: Learner) -> Moment:
+    model, recent = run.model(learner), None
+    if count := intervention.recent_rows():
+        stream, experience = noise.Stream.RECENT, run.experience
+        random_bits = noise.draw(run.seed, step[None], {stream: count})[stream][0]
+        rows = experience.any_rows(random_bits, step, buffer_start(run, step - experience.stride))
+        recent = experience.recall(actor.memory, run.no_rollout(actor.observation), rows)
+    return Moment(
+        agent=run.agent,
+        heads=model.heads,
+        params=learner.params,
+        fresh_params=model.initial_params(run.seed, step),
+        place=partial(place_from_output, model.network, model.extent),
+        step=step,
+        key=noise.key_at(run.seed, noise.Stream.INTERVENTION, step),
+        recent=recent,
+        units=lambda name, batch: model.units(name, learner.params, batch.observation, batch.action),
+    )
 
 
 def _check(intervention: Intervention, change: Change, params: Params) -> None:
@@ -92,32 +119,3 @@ def _check(intervention: Intervention, change: Change, params: Params) -> None:
                 f"{intervention.kind()} returns {'/'.join(path)} with the shape {jnp.shape(array)}, which "
                 "is none of the parameters; nest them as `run.params` does"
             )
-
-
-def _by_layer(chosen: ByLayer, new: Params, old: Params) -> Params:
-    """`old`, with the `chosen` layers of `new`."""
-    return {
-        name: {
-            layer: select(chosen.get(name, {}).get(layer, False), new[name][layer], own)
-            for layer, own in layers.items()
-        }
-        for name, layers in old.items()
-    }
-
-
-def _renew_targets(run: Run, chosen: ByLayer, learner: Learner, copied: Params) -> tuple[Learner, Params]:
-    """Copy the `chosen` layers to their targets. A network with any also becomes its own previous version."""
-    model = run.model(learner)
-
-    def if_renewed(new: Params, old: Params) -> Params:
-        return {
-            name: select(jnp.array([*chosen.get(name, {}).values()], bool).any(), new[name], own)
-            for name, own in old.items()
-        }
-
-    targets = {name: view["params"] if model.is_tabulated(name) else view for name, view in copied.items()}
-    copied = if_renewed(run.target_view(learner, _by_layer(chosen, learner.params, targets)), copied)
-    learner = learner._replace(averaged_target=_by_layer(chosen, learner.params, learner.averaged_target))
-    if learner.previous is not None:
-        learner = learner._replace(previous=if_renewed(model.view(learner.params), learner.previous))
-    return learner, copied

@@ -43,3 +43,10 @@ class Lanes:
     def when(self, condition: jax.Array, compute: Callable[[], T], old: T) -> T:
         """`compute()` in the lanes where `condition` holds, at no cost if it holds in none."""
         return jax.lax.cond(self.any(condition), lambda: self.keep(condition, compute(), old), lambda: old)
+
+    def every(self, period: int, count: jax.Array | None, compute: Callable[[], T], old: T) -> T:
+        """`compute()` where `count` is a multiple of `period`. A period of 1 needs no count and no branch."""
+        if period == 1:
+            return compute()
+        assert count is not None
+        return self.when(count % period == 0, compute, old)

@@ -11,17 +11,16 @@ import jax.numpy as jnp
 from dd_rl import noise
 from dd_rl.agents import Networks
 from dd_rl.agents.base import Functions
-from dd_rl.envs import FiniteEnvironment, ProceduralLake
+from dd_rl.envs.base import Behaviour
 from dd_rl.errors import InputError
-from dd_rl.experience import FixedData
 from dd_rl.networks.model import Activity, Params
-from dd_rl.probes import Norms, Probe, Snapshot
+from dd_rl.probes import Probe, Snapshot
 from dd_rl.probes.evaluation import evaluate
 from dd_rl.probes.fit import fit_error, with_noise
-from dd_rl.probes.generalization import generalization
 from dd_rl.probes.held_out import held_out_step
 from dd_rl.store.manifest import RESERVED_NAMES
-from dd_rl.training.run import Run, State
+from dd_rl.training.run import Run
+from dd_rl.training.state import State
 
 _LOSS_ROWS = 1024  # the most rows of a fixed data set that a probe's loss covers
 
@@ -49,17 +48,17 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
 
     snapshot = _snapshot(run, state, online)
     policies: dict[str, Any] = {}
-    if isinstance(run.env, FiniteEnvironment):
+    if run.env.solver() is not None:
         final: Any = agent.final_policy(online, jnp.arange(model.spaces.observation.size))
         policies["final"] = final.probabilities
         if run.setup.evaluate:
             policies["greedy"] = final.greedy().probabilities
     elif run.setup.evaluate:
         values |= evaluate(snapshot, state.held_out, run.seed)
-    if isinstance(run.env, ProceduralLake):
-        values |= generalization(run.env, agent, online)
-    if isinstance(run.experience, FixedData):
-        values |= fit_error(snapshot, run.experience.marked(state.actor.memory))
+    methods = agent.final_policy, agent.action_values, agent.value
+    values |= run.env.measure(Behaviour(*(partial(each, online) for each in methods), agent.gamma))
+    if (data := run.experience.data_set(state.actor.memory)) is not None:
+        values |= fit_error(snapshot, data)
     for probe in run.setup.probes:
         compute = jax.jit(partial(_probe, run, state, probe, snapshot))  # so that it is traced once
         if period := probe.steps_between():
@@ -67,10 +66,10 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
             found = on_schedule(period, compute, missing)
         else:
             found = compute()
-        if isinstance(probe, Norms):  # it comes unasked, and so gives way to a user's own
+        if probe.gives_way:
             found = {name: value for name, value in found.items() if name not in values}
         _add(values, found, probe.kind())
-    if not isinstance(run.experience, FixedData):
+    if run.experience.acts:
         values.setdefault("mean_reward", sums[-1] / sums[1])  # a user's own keeps the name
     return Measurement(
         values,
@@ -89,11 +88,16 @@ def _snapshot(run: Run, state: State, online: Functions) -> Snapshot:
         return model.activity(name, learner.params, observations, actions)
 
     key = noise.key_at(run.seed, noise.Stream.PROBE, step)
-    if isinstance(run.experience, FixedData):  # whose targets need not be the agent's own
-        data = jax.tree.map(lambda field: field[:_LOSS_ROWS], run.experience.marked(state.actor.memory))
-        batch = with_noise(data, agent.loss_draws(spaces), key)
+    if (data := run.experience.data_set(state.actor.memory)) is not None:  # it may have targets of its own
+        batch = with_noise(
+            jax.tree.map(lambda field: field[:_LOSS_ROWS], data), agent.loss_draws(spaces), key
+        )
     elif any(probe.uses_loss for probe in run.setup.probes):
-        batch = run.experience.whole(held_out_step(run.env, agent, online, state.held_out, run.seed, step))
+        rollout = held_out_step(run.env, agent, online, state.held_out, run.seed, step)
+        # As the first environment's memory would have it.
+        memory = jax.tree.map(lambda leaf: leaf[:1].repeat(rollout.reward.shape[1], 0), learner.agent_memory)
+        rollout = agent.preprocess(rollout, memory)[0]
+        batch = run.experience.whole(rollout._replace(extras=agent.extras(online, rollout)))
 
     def loss(params: Params) -> jax.Array:
         # A copied target is a view of the model that trains.
@@ -107,7 +111,7 @@ def _snapshot(run: Run, state: State, online: Functions) -> Snapshot:
 
 def _probe(run: Run, state: State, probe: Probe, snapshot: Snapshot) -> dict[str, jax.Array]:
     def scalars(earlier: Params | None = None) -> dict[str, jax.Array]:
-        networks = earlier and run.measured_model(state.learner).functions(earlier)
+        networks = None if earlier is None else run.measured_model(state.learner).functions(earlier)
         values = probe.measure(replace(snapshot, earlier=networks))
         for name, value in values.items():
             if jnp.shape(value) != ():
@@ -116,7 +120,7 @@ def _probe(run: Run, state: State, probe: Probe, snapshot: Snapshot) -> dict[str
                 )
         return {name: jnp.asarray(value, jnp.float32) for name, value in values.items()}
 
-    if not (probe.update_lags() and state.history):
+    if state.history is None or not probe.update_lags():
         return scalars()
     views, kept = state.history.recall(run.setup, snapshot.step)
     # A run's last measurement may come at a step that nothing foresaw.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from dd_rl.noise import Stream
-from tests.agents.numpy_parts import Lake, Net, Scaler, Vector, uniform
+from tests.agents.numpy_parts import Lake, Net, RewardScaler, Scaler, Vector, uniform
 
 LAKE = Lake(["SFFF", "FHFH", "FFFH", "HFFG"]).moves
 
@@ -136,11 +136,17 @@ def clip_gradient(parts, limit):
 def ppo(agent, first, world):
     run = ActorCritic(agent, first, world, eps=1e-5, tanh=True)
     actor, critic = run.parts["actor"], run.parts["critic"]
+    scalers = [RewardScaler(agent.gamma) for _ in range(agent.num_envs)]
     for rollout, words in run.rollouts(actor):
+        if agent.critic_learning_rate:
+            critic.rate = actor.rate * agent.critic_learning_rate / agent.learning_rate
+        if agent.normalize_rewards:
+            rollout = [scalers[turn % agent.num_envs].scaled(step) for turn, step in enumerate(rollout)]
         xs, actions = [run.scale(step.observation) for step in rollout], [step.action for step in rollout]
         old = [run.policy(actor(x)).log_probability(action) for x, action in zip(xs, actions, strict=True)]
         targets = run.returns(rollout, critic, agent.gae_lambda)
-        advantages = targets - [critic(x)[0] for x in xs]
+        old_values = np.array([critic(x)[0] for x in xs])
+        advantages = targets - old_values
         shuffles = words[Stream.BATCH][: agent.epochs * len(rollout)].reshape(agent.epochs, -1).argsort()
         for rows in shuffles.reshape(agent.epochs * agent.minibatches, -1):
             scaled, share = advantages[rows], 1 / len(rows)
@@ -153,7 +159,10 @@ def ppo(agent, first, world):
                 clipped = ratio > 1 + agent.clip if advantage > 0 else ratio < 1 - agent.clip
                 gain = 0 if clipped else ratio * advantage
                 actor.accumulate(x, policy.backward(action, -gain * share, -agent.entropy_coef * share))
-                critic.accumulate(x, 2 * agent.value_coef * (critic(x) - targets[row]) * share)
+                error = critic(x) - targets[row]
+                near = np.clip(critic(x), old_values[row] - agent.clip, old_values[row] + agent.clip)
+                if not (agent.clip_value and abs(near - targets[row]) > abs(error)):
+                    critic.accumulate(x, 2 * agent.value_coef * error * share)
             clip_gradient(run.parts.values(), 0.5)
             for part in run.parts.values():
                 part.adam()
@@ -162,35 +171,110 @@ def ppo(agent, first, world):
 
 def replay(agent, world, act):
     """After every `update_every` steps, a batch (empty in the warm-up) and the iteration's words."""
-    buffer = {}
     for words in world.iterations():
         for turn in range(agent.update_every):
-            if world.spent() >= 1:
+            if world.spent() >= 1 and turn % len(world.states) == 0:
                 return
-            row = world.steps % agent.buffer_size
-            buffer[row] = world.play(turn, *act(world.observe(turn), words[Stream.ACTION][turn]))
-        rows = words[Stream.BATCH][: agent.batch_size] % len(buffer)
-        yield [buffer[row] for row in rows] if world.steps > agent.warmup_steps else [], words
+            world.play(turn, *act(world.observe(turn), words[Stream.ACTION][turn]))
+        rows = words[Stream.BATCH][: agent.batch_size] % min(world.steps, agent.buffer_size)
+        batch = [world.history[newest_in(row, agent, world)] for row in rows]
+        yield batch if world.steps > agent.warmup_steps else [], words
+
+
+def newest_in(row, agent, world):
+    """The step that this row of the buffer holds."""
+    return row + (world.steps - 1 - row) // agent.buffer_size * agent.buffer_size
+
+
+def by_priority(priorities, words):
+    """First a group of 16 rows, and then a row of it."""
+    groups = np.pad(priorities, (0, -len(priorities) % 16)).reshape(-1, 16)
+    group = choose(groups.sum(1) / groups.sum(), words[0])
+    return 16 * group + choose(groups[group] / groups[group].sum(), words[1])
 
 
 def dqn(agent, first, world, double):
     net, target = (Net(first["q"], agent.learning_rate, tanh=uses_tanh(agent)) for _ in range(2))
+    priorities, greatest, envs = np.zeros(agent.buffer_size), 1, agent.num_envs
 
     def act(state, word):
-        epsilon = np.interp(world.steps, [0, agent.epsilon_steps], [agent.epsilon_start, agent.epsilon_end])
+        priorities[world.steps % agent.buffer_size] = greatest
+        now = world.steps // envs * envs
+        epsilon = np.interp(now, [0, agent.epsilon_steps], [agent.epsilon_start, agent.epsilon_end])
         probabilities = epsilon_greedy(net(state), epsilon)
         return choose(probabilities, word), entropy(probabilities)
 
-    for batch, _ in replay(agent, world, act):
-        for state, action, reward, after, terminated, _ in batch:
-            best = (net if double else target)(after).argmax()
-            error = reward + agent.gamma * (not terminated) * target(after)[best] - net(state)[action]
-            net.accumulate(state, -error * np.eye(4)[action] / len(batch))
+    def td_error(row):
+        path = world.history[newest_in(row, agent, world) :: envs][: agent.n_step]
+        path = path[: next((place + 1 for place, step in enumerate(path) if step.ended), None)]
+        best = (net if double else target)(path[-1].after).argmax()
+        total = (not path[-1].terminated) * target(path[-1].after)[best]
+        for step in reversed(path):
+            total = step.reward + agent.gamma * total
+        return path[0], net(path[0].observation)[path[0].action] - total
+
+    for batch, words in replay(agent, world, act):
         if batch:
+            rows = words[Stream.BATCH][: len(batch)] % min(world.steps, agent.buffer_size)
+            weights = np.ones(len(batch))
+            if agent.priority_exponent:
+                rows = [
+                    by_priority(priorities, each) for each in words[Stream.BATCH].reshape(-1, 2)[: len(batch)]
+                ]
+                weights = (
+                    len(priorities) * priorities[rows] / priorities.sum()
+                ) ** -agent.importance_exponent
+            for row, weight in zip(rows, weights / weights.max(), strict=True):
+                step, error = td_error(row)
+                slope = np.clip(error, -1, 1) if agent.td_loss == "huber" else error
+                net.accumulate(step.observation, weight * slope * np.eye(4)[step.action] / len(batch))
+                priorities[row] = (abs(error) + 1e-6) ** agent.priority_exponent
+                greatest = max(greatest, priorities[row])
             net.adam()
-        if world.steps % agent.target_every < agent.update_every:
-            target = copy.deepcopy(net)
+        for step in range(world.steps - agent.update_every + 1, world.steps + 1):
+            if step % agent.target_every == 0:
+                follow(target, net, agent.tau)
     return {"q": net.params()}, net
+
+
+def follow(target, online, share):
+    for old, new in zip(target.arrays, online.arrays, strict=True):
+        old += share * (new - old)
+
+
+def td3(agent, first, world):
+    """For actions of one dimension."""
+    rates = dict.fromkeys(first, agent.critic_learning_rate) | {"actor": agent.learning_rate}
+    parts = {name: Net(params, rates[name], tanh=uses_tanh(agent)) for name, params in first.items()}
+    actor, critics, targets = parts["actor"], [parts["critic_1"], parts["critic_2"]], copy.deepcopy(parts)
+    scale = Scaler(agent.normalize_observations)
+
+    def act(x, word):
+        noisy = np.clip(np.tanh(actor(scale(x))) + agent.exploration_noise * ndtri(uniform(word)), -1, 1)
+        return ([2 * uniform(word) - 1] if world.steps < agent.warmup_steps else noisy,)
+
+    for batch, words in replay(agent, world, act):
+        for step, word in zip(batch, words[Stream.LOSS], strict=False):
+            limit, after = agent.target_noise_clip, scale(step.after)
+            noise = np.clip(agent.target_noise * ndtri(uniform(word)), -limit, limit)
+            tried = np.append(after, np.clip(np.tanh(targets["actor"](after)) + noise, -1, 1))
+            future = min(targets["critic_1"](tried)[0], targets["critic_2"](tried)[0])
+            target = step.reward + agent.gamma * (not step.terminated) * future
+            taken = np.append(scale(step.observation), step.action)
+            for critic in critics:
+                critic.accumulate(taken, (critic(taken) - target) / len(batch))
+        for critic in critics if batch else []:
+            critic.adam()
+        if batch and critics[0].updates % agent.policy_delay == 0:
+            for x in (scale(step.observation) for step in batch):
+                action = np.tanh(actor(x))
+                by_action = critics[0].backward(np.append(x, action), np.ones(1))[1][-1]
+                actor.accumulate(x, -by_action * (1 - action**2) / len(batch))
+            actor.adam()
+            for name, part in parts.items():
+                follow(targets[name], part, agent.tau)
+        scale.include(world.history[-agent.update_every :])
+    return params_of(parts), lambda observation: actor(scale(observation))
 
 
 def sac(agent, first, world):
@@ -236,8 +320,7 @@ def sac(agent, first, world):
         for part in parts.values():
             part.adam()
         for critic, follower in zip(critics, targets, strict=True):
-            for new, old in zip(critic.arrays, follower.arrays, strict=True):
-                old += agent.tau * (new - old)
+            follow(follower, critic, agent.tau)
     return params_of(parts), actor
 
 
@@ -276,6 +359,7 @@ REFERENCES = {
     "dqn": partial(dqn, double=False),
     "double_dqn": partial(dqn, double=True),
     "sac": sac,
+    "td3": td3,
     "q_learning": partial(tabular, double=False, on_policy=False),
     "double_q": partial(tabular, double=True, on_policy=False),
     "sarsa": partial(tabular, double=False, on_policy=True),

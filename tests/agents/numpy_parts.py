@@ -87,6 +87,19 @@ class Scaler:
         self.mean, self.variance = np.mean(self.seen, 0), np.var(self.seen, 0)
 
 
+class RewardScaler(gymnasium.Env):
+    """Hands each step to Gymnasium's own wrappers, as CleanRL's continuous PPO stacks them."""
+
+    def __init__(self, gamma):
+        self.wrapped = gymnasium.wrappers.ClipReward(gymnasium.wrappers.NormalizeReward(self, gamma), -10, 10)
+
+    def step(self, step):
+        return None, step.reward, step.terminated, step.ended, {}
+
+    def scaled(self, step):
+        return step._replace(reward=self.wrapped.step(step)[1])
+
+
 @cache
 def random_words(seed):
     """The engine's, for each stream: `[iteration, word]`, and more of both than any run here needs."""
@@ -155,7 +168,7 @@ class World:
         self.env, self.limit, self.words, self.budget = env, limit, random_words(seed), (steps, episodes)
         self.states = [env.start(words[:2], first=True) for words in self.words[Stream.RESET][:copies]]
         self.episodes = [[] for _ in range(copies)]  # each step's reward and entropy, in the order of starts
-        self.playing, self.steps = list(range(copies)), 0
+        self.playing, self.steps, self.history = list(range(copies)), 0, []
 
     def spent(self):
         return max(self.steps / self.budget[0], min(self.playing) / self.budget[1])
@@ -180,6 +193,7 @@ class World:
         self.steps += 1
         ended = terminated or len(episode) == self.limit
         step = Step(observation, action, reward, self.observe(turn), terminated, ended)
+        self.history.append(step)
         if ended:
             self.states[copy], self.playing[copy] = self.env.start(words, first=False), len(self.episodes)
             self.episodes.append([])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dd_rl
-from dd_rl import A2C, DQN, PPO, SAC, DoubleDQN, DoubleQ, DoubleSarsa, QLearning, Sarsa
+from dd_rl import A2C, DQN, PPO, SAC, TD3, DoubleDQN, DoubleQ, DoubleSarsa, QLearning, Sarsa
 from dd_rl.agents import BUILT_IN
 from dd_rl.backends.devices import cpu_compiler_options
 from dd_rl.networks.model import Model
@@ -28,6 +28,9 @@ TABLE = {"epsilon": 0.8, "gamma": 0.9}
 ROLLOUTS = {"rollout_steps": 8, "num_envs": 3, "entropy_coef": 0.05, "gamma": 0.9}
 MINIBATCHES = {**ROLLOUTS, "epochs": 3, "minibatches": 2, "clip": 0.05, "anneal_learning_rate": True}
 SOFT = {**REPLAY, "batch_size": 6, "tau": 0.05, "initial_temperature": 0.5}
+TWIN = {"critic_learning_rate": 0.004, "target_noise": 0.6, "normalize_observations": True}
+EXTENSIONS = {"n_step": 3, "td_loss": "huber", "priority_exponent": 0.6, "num_envs": 2, "buffer_size": 100}
+EXTENSIONS |= {"tau": 0.1, "target_every": 3, "learning_rate": 0.01}
 NARROW, WIDE = [12, 7], [800]
 # Large steps or many units bring a ReLU's input within rounding of zero, where either slope is right.
 SMOOTH = {"network": {"activation": "tanh"}}
@@ -44,6 +47,7 @@ SWEEPS = {
             PPO(learning_rate=0.01, **MINIBATCHES),
             DQN(batch_size=5, update_every=1, **DEEP_Q),
             DQN(label="dqn, tabulated", batch_size=16, **DEEP_Q),
+            DQN(label="dqn, extended", batch_size=16, **DEEP_Q | EXTENSIONS, **SMOOTH),
             DoubleDQN(batch_size=5, update_every=3, learning_rate=0.01, **DEEP_Q, **SMOOTH),
             DoubleDQN(label="double_dqn, tabulated", batch_size=16, learning_rate=0.01, **DEEP_Q, **SMOOTH),
         ],
@@ -67,8 +71,9 @@ SWEEPS = {
         [
             # Its first rollout varies so little that later observations are clipped.
             A2C(rollout_steps=3, entropy_coef=0.05, value_coef=0.2, normalize_observations=True),
-            PPO(**MINIBATCHES),
+            PPO(**MINIBATCHES, normalize_rewards=True, clip_value=True, critic_learning_rate=0.01),
             SAC(learning_rate=0.003, **SOFT),
+            TD3(batch_size=6, tau=0.05, policy_delay=3, update_every=2, **REPLAY, **TWIN, **SMOOTH),
         ],
     ),
     # The library has threads only where the sweep takes a single device.

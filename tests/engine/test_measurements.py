@@ -5,7 +5,7 @@ import pytest
 
 from dd_rl import FrozenLake, Gymnax
 from dd_rl.probes.held_out import held_out
-from dd_rl.training.run import Total
+from dd_rl.training.state import Total
 from tests import toy_envs
 from tests.helpers import QUICK_AGENTS, policy_of
 

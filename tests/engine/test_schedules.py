@@ -58,7 +58,7 @@ def test_the_learning_rate_decays_linearly():
 
 def test_each_epoch_uses_every_row_once():
     source = Minibatches(rollout_steps=6, num_envs=2, epochs=3, minibatches=4)
-    choices = source.choices(np.random.default_rng(0).integers(2**32, size=source.words, dtype=np.uint32), 0)
+    choices = source.choices(np.random.default_rng(0).integers(2**32, size=source.draws, dtype=np.uint32), 0)
     assert choices.shape == (12, 3)
     assert (np.sort(choices.reshape(3, 12)) == np.arange(12)).all()
     assert len(np.unique(choices.reshape(3, 12), axis=0)) == 3

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
+from gymnax.wrappers.purerl import GymnaxWrapper
 
 from tests.toy_envs import Params, Treadmill
 
@@ -176,6 +177,41 @@ class HidesLast(Treadmill):
     def step(self, key, state, action, params=None):
         over = state.time >= 2
         return jnp.ones(1), state.replace(time=jnp.where(over, 0, state.time + 1)), 1.0, False, over, {}
+
+
+class Deadline(Treadmill):
+    """Pays when its time is up, which is therefore a true end."""
+
+    def step_env(self, key, state, action, params):
+        done = state.time + 1 >= params.max_steps_in_episode
+        return jnp.ones(1), state.replace(time=state.time + 1), 1.0 * done, done, {}
+
+
+class Lives(GymnaxWrapper):
+    """Every second step loses a life, which ends the episode but not the game."""
+
+    def step(self, key, state, action, params=None):
+        observation, later, reward, terminated, truncated, _ = self._env.step(key, state, action, params)
+        return observation, later, reward, terminated | truncated | (state.time % 2 == 1), {}
+
+
+class ResetsLate(Treadmill):
+    def step(self, key, state, action, params=None):
+        _, stepped, *_ = self.step_env(key, state, action, params)
+        state = jax.tree.map(
+            lambda a, b: jnp.where(state.time == 3, a, b), self.reset_env(key, params)[1], stepped
+        )
+        return jnp.ones(1), state, 1.0, state.time == 3, {}
+
+
+class Timer(GymnaxWrapper):
+    """Resets after three steps, by a count of its own."""
+
+    def reset(self, key, params=None):
+        return jnp.ones(1), jnp.int32(0)
+
+    def step(self, key, count, action, params=None):
+        return jnp.ones(1), (count + 1) % 3, 1.0, False, count == 2, {"final_observation": jnp.ones(1)}
 
 
 class Adapter(Treadmill):

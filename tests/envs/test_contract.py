@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import dd_rl
 from dd_rl import Gymnax, InputError
-from dd_rl.envs import trial
+from dd_rl.envs.gymnax_like import trial
 from dd_rl.planning.plan import Plan
 from dd_rl.probes.held_out import held_out
 from dd_rl.spaces import Box, Discrete
@@ -94,6 +94,23 @@ def test_an_episodes_length_and_return(env, length, total):
     assert outcomes.reward.sum() == 2 * total
 
 
+def test_a_deadline_that_pays_is_a_true_end():
+    assert play(Gymnax(name=odd_envs.Deadline), 5)[0].terminated.tolist() == [False] * 4 + [True]
+
+
+def test_a_game_goes_on_after_a_lost_life():
+    outcomes = play(Gymnax(name=odd_envs.Lives(odd_envs.Walk(9, 6, "usual", False, None))), 8)[0]
+    assert outcomes.reward.tolist() == [1, 2, 3, 4, 5, 6, 1, 2]
+    assert outcomes.terminated.tolist() == [False, True] * 4
+
+
+def test_a_limit_that_cannot_be_put_off_is_remarked_on():
+    env = {"name": odd_envs.Timer(toy_envs.Treadmill())}
+    sweep = dd_rl.Sweep(env=env, agent=dd_rl.A2C(), steps=9, evaluate=True)
+    assert "true_value is NaN" in Plan.of(sweep).remarks()[0]
+    assert np.isnan(play(sweep.setups[0].env, 4)[1].reward).tolist() == [False] * 3 + [True]
+
+
 def test_training_and_evaluation_play_the_same_environment(train):
     agent = dd_rl.DQN(gamma=0.9, warmup_steps=50, update_every=1, target_every=25, learning_rate=1e-2)
     envs = [{"name": odd_envs.ScaledOldDone}, {"name": odd_envs.Forever}]
@@ -150,6 +167,7 @@ def test_actions_arrive_as_their_space_declares(space, ours, action, theirs):
         ({"name": odd_envs.Impure}, {}, "NumPy's random numbers"),
         ({"name": odd_envs.Dividing}, {}, "a reward that is NaN or infinite"),
         ({"name": odd_envs.TwoRewards}, {}, r"its reward has the shape \(2,\)"),
+        ({"name": odd_envs.ResetsLate}, {}, "resets one step after"),
         ({"name": odd_envs.HidesLast}, {}, "final_observation"),
         ({"name": odd_envs.Acting(spaces.Box(0, np.inf, (2,)))}, {"agent": "sac"}, "finite bounds"),
         ({"name": odd_envs.Acting(spaces.Box(1, 0, (2,)))}, {}, "no actions in it"),

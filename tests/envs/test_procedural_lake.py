@@ -2,6 +2,7 @@ import functools
 import itertools
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +12,13 @@ from scipy.special import softmax
 
 import dd_rl
 from dd_rl import ProceduralLake
-from dd_rl.probes.generalization import generalization
+from dd_rl.envs.base import Behaviour
 from tests.envs.numpy_lakes import NumpyLake
 from tests.helpers import policy_of
 
 
 def random_words(*shape):
-    return np.random.default_rng(0).integers(2**32, size=(*shape, ProceduralLake.words), dtype=np.uint32)
+    return np.random.default_rng(0).integers(2**32, size=(*shape, ProceduralLake.draws), dtype=np.uint32)
 
 
 def test_levels_are_solvable_and_have_the_size_and_holes_asked_for():
@@ -126,7 +127,9 @@ def test_measurements_equal_numpys(agent, slippery, slip):
     weights = np.random.default_rng(0).normal(0, 0.3, (28, head.outputs)).astype(np.float32)
     weights[-1, 1:3] += 1  # towards the goal, so that returns are well above zero
     online = {name: functools.partial(linear, weights)}
-    measured = jax.jit(lambda seed: generalization(env.for_seed(seed), agent, online))(np.uint32(4))
+    methods = agent.final_policy, agent.action_values, agent.value
+    behaviour = Behaviour(*(partial(each, online) for each in methods), agent.gamma)
+    measured = jax.jit(lambda seed: env.for_seed(seed).measure(behaviour))(np.uint32(4))
 
     expected = {}
     for split in ("train", "test", "dense", "large"):

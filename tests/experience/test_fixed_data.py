@@ -21,7 +21,7 @@ SEED, ROWS, UPDATES = 5, 40, 70
 
 def gathered(env, seed=SEED, **settings):
     source = FixedData(data=dd_rl.Data(**settings), batch_size=1)
-    return jax.device_get(jax.jit(lambda seed: source.first_memory(None, env, seed, 0.9)[0])(np.uint32(seed)))
+    return jax.device_get(jax.jit(lambda seed: source.init(None, env, seed, 0.9)[0]["data"])(np.uint32(seed)))
 
 
 def test_episodes_run_on_to_their_ends_and_a_larger_data_set_begins_with_a_smaller():

@@ -3,13 +3,13 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 
 import dd_rl
 from dd_rl import interventions, probes
 from dd_rl.experience import Transition
-from dd_rl.training.update import update
+from dd_rl.training.lanes import Lanes
+from dd_rl.training.update import Updater, Viewed
 from tests.helpers import (
     NEURAL_AGENTS,
     QUICK_AGENTS,
@@ -41,6 +41,7 @@ class Linear:
     """One update of linear networks, from an anchor that differs from them, by hand and by the engine."""
 
     def __init__(self, agent, env, chain):
+        agent = {**agent, "learning_rate": RATE, "optimizer": {"name": "sgd", "max_grad_norm": None}}
         self.run, state = one_run(agent=agent, env={"name": env}, network={"hidden": []}, interventions=chain)
         random, spaces = np.random.default_rng(0), self.run.env.spaces()
 
@@ -62,12 +63,10 @@ class Linear:
 
         @jax.jit
         def step(anchor, updates):
-            learner = state.learner._replace(previous=anchor, optimizer=optax.sgd(RATE).init(self.params))
+            learner = state.learner._replace(previous=anchor)
             learner = learner._replace(memories=((updates, learner.memories[0][1]),))
-            viewed = jax.vjp(self.run.bare_model.view, self.params)
-            return update(
-                self.run, optax.sgd(RATE), learner, state.copied_target, batch, self.reference, *viewed
-            )
+            updater = Updater(self.run, Lanes(1), state.copied_target, batch, self.reference, jnp.float32(0))
+            return updater.update(learner, Viewed.of(self.run, learner))
 
         # An anchor equal to the parameters gives the agent's own gradient.
         self.learner, plain = step(self.anchor, 1), step(self.params, 0)
@@ -139,9 +138,9 @@ def test_an_on_policy_agent_draws_its_reference_from_recent_steps():
 
     def remember(memory, step):
         steps = Transition(step + jnp.arange(3), zeros, zeros, zeros, zeros > 0, zeros > 0)
-        return experience.remember(memory, steps, step, True), steps
+        return experience.add(memory, steps, step, True), steps
 
-    memory = experience.empty_memory(Transition(jnp.int32(0), *zeros, jnp.bool_(0), jnp.bool_(0)))
+    memory = experience.init(Transition(jnp.int32(0), *zeros, jnp.bool_(0), jnp.bool_(0)), run.env, 0, 1)[0]
     for end in (15, 600):
         kept, rollout = jax.lax.scan(remember, memory, jnp.arange(0, end, 3))
         rows = experience.any_rows(jnp.arange(1000, dtype=jnp.uint32), end)

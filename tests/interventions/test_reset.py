@@ -7,7 +7,7 @@ from flax.traverse_util import flatten_dict
 import dd_rl
 from dd_rl.training.events import intervene
 from dd_rl.training.lanes import Lanes
-from dd_rl.training.run import Budget
+from dd_rl.training.state import Budget
 from tests.helpers import (
     NEURAL_AGENTS,
     QUICK_AGENTS,
@@ -75,7 +75,7 @@ def test_a_reset_changes_exactly_its_layers_their_optimiser_the_target_and_the_a
             is_chosen = (name, layer) in chosen
             assert same(new.params[name][layer], own[layer]) != is_chosen
             expected = first.learner.optimizer if is_chosen else old.optimizer
-            assert same(new.optimizer[-1][name][layer], expected[-1][name][layer])
+            assert same(new.optimizer["all"][-1][name][layer], expected["all"][-1][name][layer])
             for was, now in [(old.averaged_target, new.averaged_target), (copied(before), copied(after))]:
                 if name in was:
                     assert same(now[name][layer], (new.params if is_chosen else was)[name][layer])

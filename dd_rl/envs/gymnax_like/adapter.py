@@ -15,7 +15,7 @@ from dd_rl.envs.base import Environment, Outcome
 from dd_rl.envs.gymnax_like import registry
 from dd_rl.envs.gymnax_like.limits import LIMIT
 from dd_rl.envs.gymnax_like.player import Fault, Player
-from dd_rl.envs.trial import Episodes, play_at_random
+from dd_rl.envs.gymnax_like.trial import Episodes, play_at_random
 from dd_rl.errors import InputError
 from dd_rl.plugins import users_code
 from dd_rl.settings import (
@@ -165,16 +165,16 @@ class Gymnax(Environment):
         limit = self._player.limit
         return getattr(self, LIMIT, limit.steps if limit.applies else None) or MAX_STEPS
 
-    def reset(self, words: jax.Array) -> tuple[Any, jax.Array]:
+    def reset(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
         with self._playing():
-            return self._player.reset(noise.key(words), self._params())
+            return self._player.reset(noise.key(random_bits), self._params())
 
-    def move(self, state: Any, action: jax.Array, words: jax.Array) -> Outcome:
-        return self.step(state, action, words)[0]
+    def move(self, state: Any, action: jax.Array, random_bits: jax.Array) -> Outcome:
+        return self.step(state, action, random_bits)[0]
 
-    def step(self, state: Any, action: jax.Array, words: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+    def step(self, state: Any, action: jax.Array, random_bits: jax.Array) -> tuple[Outcome, Any, jax.Array]:
         with self._playing():
-            return self._player.step(noise.key(words), state, action, self._params(), self._auditing)
+            return self._player.step(noise.key(random_bits), state, action, self._params(), self._auditing)
 
     def faults(self) -> dict[int, str]:
         if self._player.trusted:
@@ -183,6 +183,10 @@ class Gymnax(Environment):
             Fault.OUTSIDE: (
                 "gave an observation outside its Discrete space, whose values are "
                 f"{self._player.observations.describe_ranges()}; correct it, or observation_space"
+            ),
+            Fault.RESETS_LATE: (
+                "has a `step` that resets one step after an episode's end; "
+                "reset in the last step, or not at all"
             ),
             Fault.LAST_OBSERVATION_LOST: (
                 "has a `step` that hides the last observation of an episode that its time limit cuts short; "
@@ -212,6 +216,14 @@ class Gymnax(Environment):
                 f"episodes: {self.kind()} has no time limit, and ended no episode in "
                 f"{episodes.steps:,} steps; set env.{LIMIT}, or use the budget `steps`"
             )
+
+    def evaluation_caveat(self) -> str | None:
+        if self._trial is None or self._trial.can_go_on:
+            return None
+        return (
+            f"{self.kind()} resets at a time limit that cannot be put off, so true_value is NaN; "
+            f"keep that limit in an attribute named {LIMIT}"
+        )
 
     def _try_out(self) -> Episodes:
         with self._playing():

@@ -31,12 +31,12 @@ def _is_environment(value: Any) -> bool:
     return not isinstance(value, type) and bool(_attributes(value)) and callable(getattr(value, "step", None))
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers(env: Any) -> Iterator[Any]:
     """The environment, and those that it wraps."""
     yield env
     for value in _attributes(env).values():
         if _is_environment(value):
-            yield from _layers(value)
+            yield from layers(value)
 
 
 def _as_steps(value: Any) -> int | None:
@@ -59,12 +59,12 @@ def find_limit(env: Any, params: Any, given: bool) -> Limit:
     usual = _as_steps(getattr(params, LIMIT, None))
     unset = inherited and usual == 1 and not given
     if hasattr(params, LIMIT) and not unset:
-        owners = [layer for layer in _layers(env) if hasattr(type(layer), "is_truncated")]
+        owners = [layer for layer in layers(env) if hasattr(type(layer), "is_truncated")]
         return Limit(
             usual, usual is not None and all(_inherits(each, "is_truncated") for each in owners), False
         )
     values = [getattr(params, name, None) for name in _NAMES[1:]]
-    values += [_own_value(layer, name) for layer in _layers(env) for name in _NAMES]
+    values += [_own_value(layer, name) for layer in layers(env) for name in _NAMES]
     return Limit(next(filter(None, map(_as_steps, values)), None), False, unset)
 
 

@@ -27,6 +27,7 @@ class Fault(IntEnum):
     NONE = 0
     OUTSIDE = 1
     LAST_OBSERVATION_LOST = 2
+    RESETS_LATE = 3
 
 
 class _Answer(NamedTuple):
@@ -39,6 +40,7 @@ class _Answer(NamedTuple):
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
+    says_truncated: jax.Array  # in its `info`
     time: Any  # by the state's own clock, if it has one
 
     @property
@@ -58,6 +60,10 @@ def _scalar(value: Any, dtype: Any, what: str) -> jax.Array:
 
 def _is_numeric(leaf: Any) -> bool:
     return isinstance(leaf, int | float) or hasattr(leaf, "dtype")
+
+
+def _as_mapping(info: Any) -> Mapping[str, Any]:
+    return info if isinstance(info, Mapping) else {}
 
 
 def _shapes(tree: Any) -> Any:
@@ -111,9 +117,9 @@ class Player:
                     f"its step_env returns {len(values)} values; "
                     "return the observation, state, reward, terminated and info"
                 )
-            return *values[:4], env.is_truncated(values[1], params), {}
+            return *values[:4], env.is_truncated(values[1], params), _as_mapping(values[4])
         observation, state, reward, *flags, info = env.step(key, state, action, params)
-        info = info if isinstance(info, Mapping) else {}
+        info = _as_mapping(info)
         if len(flags) == 1 and {"terminated", "truncated", "final_observation"} <= info.keys():
             flags = [info["terminated"], info["truncated"]]
         terminated, truncated = flags if len(flags) > 1 else (*flags, None)
@@ -164,6 +170,7 @@ class Player:
             _scalar(reward, jnp.float32, "reward"),
             _scalar(terminated, bool, "flag for the end"),
             _scalar(False if truncated is None else truncated, bool, "flag for truncation"),
+            _scalar(info.get("truncated", False), bool, "flag for truncation"),
             limits.clock_of(state),
         )
 
@@ -208,6 +215,24 @@ class Player:
     @cached_property
     def _reports_truncation(self) -> bool:
         return self._step_shapes(self._env, self._like, self.params)[4] is not None
+
+    @cached_property
+    def _resets_itself(self) -> bool:
+        """Whether `step` begins the next episode as gymnax's does, going by what it returns or calls."""
+        watched, calls = limits.copy_to_play(self._original, self.limit), []
+
+        def watching(method: Callable[..., Any]) -> Callable[..., Any]:
+            def call(*arguments: Any, **keywords: Any) -> Any:
+                calls.append(method)
+                return method(*arguments, **keywords)
+
+            return call
+
+        for layer in limits.layers(watched):
+            if hasattr(type(layer), "reset_env"):
+                vars(layer)["reset_env"] = watching(layer.reset_env)
+        final_observation = self._step_shapes(watched, self._like, self.params)[-1]
+        return final_observation is not None or bool(calls)
 
     def is_pure(self) -> bool:
         """Whether its code is the same each time that it is traced."""
@@ -260,6 +285,12 @@ class Player:
                 shows_limit = ~answer.done & (answer.observation != endless.observation).any()
                 lost = (cannot_go_on & restarted) | shows_limit
                 fault = jnp.where(lost, Fault.LAST_OBSERVATION_LOST, fault)
+            if self._resets_itself:
+                # Its next episode may go on with the same game, as after a lost life.
+                restarted |= answer.terminated & terminated
+                if answer.time is not None:
+                    late = (elapsed == 1) & ~answer.done & (answer.time < limits.clock_of(before))
+                    fault = jnp.where(late, Fault.RESETS_LATE, fault)
             # A negative count marks a state past an end that could not be put off. It earns NaN.
             elapsed = jnp.where(cannot_go_on, -(1 << 30), elapsed)
 
@@ -280,6 +311,8 @@ class Player:
         if self._flag_includes_limit:
             time = elapsed if endless.time is None else jnp.maximum(elapsed, endless.time)
             by_limit = terminated & ~endless.terminated & (time >= (limit.steps or 0) - 1)
+            # Where reaching the limit changes the reward, it is the task's own deadline.
+            by_limit &= (answer.reward == endless.reward) | answer.says_truncated
             terminated, truncated = terminated & ~by_limit, truncated | by_limit
         if self._given_limit is not None:
             truncated |= elapsed >= self._given_limit

@@ -12,6 +12,11 @@ _NEW_OR_REDRAWN = (".held_out.", ".extra.", ".actor.progress.rounds_left", ".act
 _TARGET_PARAMS = re.compile(r"\.copied_target\['(.+?)'\]\['params'\]\['(.+?)'\]\['(.+?)'\]")
 
 
+def _renamed(path: str) -> str:
+    path = re.sub(r"^\.actor\.memory$", ".actor.memory['buffer']", path)
+    return path.replace(".actor.memory.", ".actor.memory['data'].").replace(".optimizer", ".optimizer['all']")
+
+
 def upgraded(old: Arrays, first: Arrays, params: Mapping[str, Any]) -> Arrays:
     """
     Args:
@@ -19,6 +24,7 @@ def upgraded(old: Arrays, first: Arrays, params: Mapping[str, Any]) -> Arrays:
         first: The state that the same runs would start with today.
         params: The stored networks' parameters.
     """
+    old = {_renamed(path): array for path, array in old.items()}
     new = old | {path: array for path, array in first.items() if path.startswith(_NEW_OR_REDRAWN)}
     # The rewards since the last measurement were not summed, so the next one has no mean.
     for path in (".actor.interval.value", ".actor.interval.error"):

@@ -1,24 +1,25 @@
 """Exact returns and value errors on a procedural lake's training, held-out and shifted levels."""
 
-from typing import Any
+from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
+from typing import TYPE_CHECKING, Any
 
-from dd_rl.agents import Agent
-from dd_rl.agents.base import Functions
+from dd_rl.deferred import jax, jnp
+from dd_rl.envs.base import Behaviour
 from dd_rl.envs.lake_solver import Lakes
-from dd_rl.envs.procedural_lake import ProceduralLake, Split, by_tile, observe, rows_at
+from dd_rl.envs.lake_tiles import by_tile, observe, rows_at
+
+if TYPE_CHECKING:
+    from dd_rl.envs.procedural_lake import ProceduralLake, Split
 
 
-def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict[str, jax.Array]:
+def generalization(env: ProceduralLake, behaviour: Behaviour) -> dict[str, jax.Array]:
     """Each set has `test_levels` levels. Of the training levels, those are the first so many.
 
     Args:
         env: The run's environment, which knows its levels.
-        agent: If it has Q or V, that is compared with the optimum. V, without Q, is a critic's estimate of
-            its own policy's value, so it is compared with that too.
-        online: The agent's networks.
+        behaviour: If it has Q or V, that is compared with the optimum. V, without Q, is a critic's estimate
+            of its own policy's value, so it is compared with that too.
     """
     numbers = jnp.arange(env.test_levels)
 
@@ -31,7 +32,7 @@ def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict
     def play(*splits: Split) -> tuple[jax.Array, jax.Array, jax.Array | None]:
         """Sets of one size are solved as one, which is quicker to compile."""
         holes = levels("holes", *splits)
-        policy, estimates = _outputs(agent, online, holes)
+        policy, estimates = _outputs(behaviour, holes)
         return Lakes(by_tile(holes), env.slip).success(policy, env.time_limit(splits[0])), policy, estimates
 
     def train_and_test(name: str, by_level: jax.Array) -> dict[str, jax.Array]:
@@ -50,11 +51,11 @@ def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict
         return values
     lakes = Lakes(by_tile(levels("holes", "train", "test")), env.slip)
     live = by_tile(levels("live", "train", "test"))
-    optimal = lakes.optimal_action_values(agent.gamma)
+    optimal = lakes.optimal_action_values(behaviour.gamma)
     if len(estimates) > 1:
         truths = {"error": optimal}
     else:
-        own = lakes.policy_values(policy[..., :unshifted], agent.gamma)
+        own = lakes.policy_values(policy[..., :unshifted], behaviour.gamma)
         truths = {"error": optimal.max(0), "critic_error": own}
     for name, truth in truths.items():
         squares = (estimates[..., :unshifted] - truth) ** 2
@@ -62,15 +63,15 @@ def generalization(env: ProceduralLake, agent: Agent, online: Functions) -> dict
     return values
 
 
-def _outputs(agent: Agent, online: Functions, holes: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+def _outputs(behaviour: Behaviour, holes: jax.Array) -> tuple[jax.Array, jax.Array | None]:
     """The final policy, and the agent's Q or else its V, as `[action or 1, tile, level]`."""
     tiles = holes.shape[1] ** 2
 
     def at(tile: jax.Array) -> Any:
         observations = jax.vmap(observe, (0, None))(holes, tile)
-        policy: Any = agent.final_policy(online, observations)
-        estimates = agent.action_values(online, observations)
-        if estimates is None and (value := agent.value(online, observations)) is not None:
+        policy: Any = behaviour.policy(observations)
+        estimates = behaviour.action_values(observations)
+        if estimates is None and (value := behaviour.value(observations)) is not None:
             estimates = value[:, None]
         return policy.probabilities, estimates
 
