@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 
 import dd_rl
 from dd_rl.analysis import mean_interval
-from dd_rl.analysis.style import STYLE
+from dd_rl.analysis.figures.style import STYLE
 
 # Stable-Baselines3 normalises observations at another moment, so both sides leave that off.
 PAIRS = {

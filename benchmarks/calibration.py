@@ -11,8 +11,8 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis import Verdict, aggregate, double_descent
-from dd_rl.analysis.comparisons import Comparisons
-from dd_rl.analysis.shapes import DOUBLE_DESCENT, PEAK, strength
+from dd_rl.analysis.stats.comparisons import Comparisons
+from dd_rl.analysis.stats.shapes import DOUBLE_DESCENT, PEAK, strength
 
 POINTS, TOP = 24, 12
 _PLACES = np.arange(POINTS)

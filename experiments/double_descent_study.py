@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 import dd_rl
 from dd_rl import analysis
 from dd_rl.analysis import aggregate, association, double_descent, mean_interval, windowed
-from dd_rl.analysis.instability import training_error_for
-from dd_rl.analysis.style import number_ticks, styled
+from dd_rl.analysis.figures.style import number_ticks, styled
+from dd_rl.analysis.stats.instability import training_error_for
 
 RESULTS = Path(sys.argv[1] if sys.argv[1:] else "results")
 NEAR_ZERO = 0.1  # nats; a uniform policy has 1.386

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 from comparison.record import PEERS, Limits, Record, Result, Side
 from comparison.tables import times
 from comparison.verdict import Gain, share, verdict
-from dd_rl.analysis.style import GREY, styled
+from dd_rl.analysis.figures.style import GREY, styled
 
 _COLOURS = {"met": "#0072b2", "missed": "#d55e00"}
 _TARGET = {"marker": "|", "markersize": 14, "markeredgewidth": 1.6, "color": "black", "linestyle": ""}

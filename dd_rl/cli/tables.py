@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.table import Table
 
-from dd_rl.analysis.axes import budget_of, counts_updates
-from dd_rl.analysis.table import summary_table
+from dd_rl.analysis.dataset.axes import budget_of, counts_updates
+from dd_rl.analysis.stats.table import summary_table
 from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.planning.blueprint import Blueprint
 from dd_rl.planning.costs import CPU

@@ -4,7 +4,7 @@ import scipy.stats
 
 from dd_rl import InputError
 from dd_rl.analysis import capacity_curves, capacity_heat_map, interpolation_threshold
-from dd_rl.analysis.axes import size_axes
+from dd_rl.analysis.dataset.axes import size_axes
 from tests.analysis.synthetic import stop, sweep_results
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks import calibration as simulation
 from dd_rl import InputError
-from dd_rl.analysis import double_descent, interpolation_threshold, shapes
-from dd_rl.analysis.comparisons import Comparisons
+from dd_rl.analysis import double_descent, interpolation_threshold
+from dd_rl.analysis.stats import shapes
+from dd_rl.analysis.stats.comparisons import Comparisons
 from experiments import lstd_control
 from tests.analysis.synthetic import stop, sweep_results
 

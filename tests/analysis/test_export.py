@@ -10,7 +10,8 @@ import xarray
 
 import dd_rl
 from dd_rl import cli
-from dd_rl.analysis import export, tidy
+from dd_rl.analysis import export
+from dd_rl.analysis.dataset import tidy
 from tests.analysis.synthetic import stop, sweep_results
 
 STORED = Path(__file__).parents[1] / "store/version_1"

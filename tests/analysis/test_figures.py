@@ -5,11 +5,11 @@ import pytest
 
 from dd_rl import InputError
 from dd_rl.analysis import capacity_curves, churn_curves, curves, learning_curves, probe_curves, save_figures
-from dd_rl.analysis.gallery import usual_kinds
-from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.dataset.variables import measured
+from dd_rl.analysis.figures.gallery import usual_kinds
+from dd_rl.analysis.figures.layout import Layout
 from dd_rl.analysis.report.sections import sections
-from dd_rl.analysis.table import summary_table
-from dd_rl.analysis.variables import measured
+from dd_rl.analysis.stats.table import summary_table
 from tests.analysis.synthetic import stop, sweep_results
 
 NETWORKS = ["64", "64x64", "128x128", "64x64x64", "128x128x128"]

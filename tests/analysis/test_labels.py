@@ -18,8 +18,8 @@ from dd_rl.analysis import (
     probability_of_improvement,
     save_figures,
 )
-from dd_rl.analysis.style import styled
-from dd_rl.analysis.table import summary_table
+from dd_rl.analysis.figures.style import styled
+from dd_rl.analysis.stats.table import summary_table
 from tests.analysis.synthetic import sweep_results
 
 LONG = "a label that goes on and on " * 20

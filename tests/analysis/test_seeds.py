@@ -17,7 +17,7 @@ from dd_rl.analysis import (
     probability_of_improvement,
     summary,
 )
-from dd_rl.analysis.table import summary_table
+from dd_rl.analysis.stats.table import summary_table
 from tests.analysis.synthetic import stop, sweep_results
 
 NAN = np.nan

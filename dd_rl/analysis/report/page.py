@@ -14,16 +14,16 @@ import jinja2
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import budget_of, sweep_of, with_free_names
-from dd_rl.analysis.gallery import save_kinds
-from dd_rl.analysis.output import WritingError, replacing
+from dd_rl.analysis.dataset.axes import budget_of, sweep_of, with_free_names
+from dd_rl.analysis.dataset.output import WritingError, replacing
+from dd_rl.analysis.dataset.states import with_states
+from dd_rl.analysis.dataset.wording import counted, describe_labels, describe_seeds
+from dd_rl.analysis.figures.gallery import save_kinds
 from dd_rl.analysis.report.sections import sections
 from dd_rl.analysis.report.sweep_file import sweep_file
 from dd_rl.analysis.report.verdicts import groups
-from dd_rl.analysis.runs import count_runs
-from dd_rl.analysis.states import with_states
-from dd_rl.analysis.table import summary_table
-from dd_rl.analysis.wording import counted, describe_labels, describe_seeds
+from dd_rl.analysis.stats.runs import count_runs
+from dd_rl.analysis.stats.table import summary_table
 from dd_rl.errors import InputError
 from dd_rl.terminal import describe_seconds
 

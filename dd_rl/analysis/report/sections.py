@@ -8,15 +8,15 @@ from typing import Any
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.aggregate_figures import MOST_ROWS, aggregate_figure, improvement_figure, profile_figure
-from dd_rl.analysis.aggregates import RESAMPLES
-from dd_rl.analysis.axes import environment_axes, size_axes, varying_axes
-from dd_rl.analysis.capacity import capacity_heat_map, heat_map_layout
-from dd_rl.analysis.gallery import Kind, capacity_kinds, curve_kinds, probe_kinds
-from dd_rl.analysis.layout import Layout
+from dd_rl.analysis.dataset.axes import environment_axes, size_axes, varying_axes
+from dd_rl.analysis.dataset.variables import headline_for_figures, headline_series, measured, quantity_of
+from dd_rl.analysis.dataset.wording import quantity_name
+from dd_rl.analysis.figures.aggregates import MOST_ROWS, aggregate_figure, improvement_figure, profile_figure
+from dd_rl.analysis.figures.capacity import capacity_heat_map, heat_map_layout
+from dd_rl.analysis.figures.gallery import Kind, capacity_kinds, curve_kinds, probe_kinds
+from dd_rl.analysis.figures.layout import Layout
 from dd_rl.analysis.report.verdicts import MANY_RUNS
-from dd_rl.analysis.variables import headline_for_figures, headline_series, measured, quantity_of
-from dd_rl.analysis.wording import quantity_name
+from dd_rl.analysis.stats.aggregates import RESAMPLES
 
 
 def sections(results: xarray.Dataset) -> dict[str, list[Kind]]:

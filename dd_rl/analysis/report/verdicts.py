@@ -9,12 +9,12 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.axes import TIME, parts_of, size_axes, varying_axes
-from dd_rl.analysis.descent import double_descent, verdict_on_endings
-from dd_rl.analysis.runs import as_far_as_all_got, ending_of
-from dd_rl.analysis.variables import headline_series, measured, series_for
-from dd_rl.analysis.verdict import Verdict
-from dd_rl.analysis.wording import axis_label, counted, describe_labels, quantity_name
+from dd_rl.analysis.dataset.axes import TIME, parts_of, size_axes, varying_axes
+from dd_rl.analysis.dataset.variables import headline_series, measured, series_for
+from dd_rl.analysis.dataset.wording import axis_label, counted, describe_labels, quantity_name
+from dd_rl.analysis.stats.descent import double_descent, verdict_on_endings
+from dd_rl.analysis.stats.runs import as_far_as_all_got, ending_of
+from dd_rl.analysis.stats.verdict import Verdict
 
 MOST_CURVES = 100  # in each group
 MANY_RUNS = 10_000  # past which a report tests and resamples more coarsely, to stay quick

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import xarray
 
-from dd_rl.analysis import pooling
-from dd_rl.analysis.axes import require_axis
-from dd_rl.analysis.pooling import STATISTICS
-from dd_rl.analysis.resampling import bootstrap, bootstrap_share, expanded
-from dd_rl.analysis.runs import scores
-from dd_rl.analysis.states import exists, unfinished, with_states
-from dd_rl.analysis.variables import prefers_higher
+from dd_rl.analysis.dataset.axes import require_axis
+from dd_rl.analysis.dataset.states import exists, unfinished, with_states
+from dd_rl.analysis.dataset.variables import prefers_higher
+from dd_rl.analysis.stats import pooling
+from dd_rl.analysis.stats.pooling import STATISTICS
+from dd_rl.analysis.stats.resampling import bootstrap, bootstrap_share, expanded
+from dd_rl.analysis.stats.runs import scores
 from dd_rl.errors import InputError, suggestion
 
 RESAMPLES = 2000

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import cell_axes, counts_updates, with_free_names
-from dd_rl.analysis.states import exists, seed_counts, unfinished, with_states
-from dd_rl.analysis.statistics import mean_interval, summary
-from dd_rl.analysis.variables import has_softmax
+from dd_rl.analysis.dataset.axes import cell_axes, counts_updates, with_free_names
+from dd_rl.analysis.dataset.states import exists, seed_counts, unfinished, with_states
+from dd_rl.analysis.dataset.variables import has_softmax
+from dd_rl.analysis.stats.statistics import mean_interval, summary
 
 
 class Table(NamedTuple):

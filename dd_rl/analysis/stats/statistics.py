@@ -6,10 +6,10 @@ import numpy as np
 import xarray
 from scipy.special import stdtrit
 
-from dd_rl.analysis.axes import TIME, time_axis
-from dd_rl.analysis.gaps import values_of
-from dd_rl.analysis.states import with_states
-from dd_rl.analysis.variables import along_budget, reward_series
+from dd_rl.analysis.dataset.axes import TIME, time_axis
+from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.states import with_states
+from dd_rl.analysis.dataset.variables import along_budget, reward_series
 
 _LAST_SHARE = 0.1
 _VALUES_AT_ONCE = 1 << 21

@@ -13,8 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import xarray
 
-from dd_rl.analysis.axes import TIME
-from dd_rl.analysis.output import replacing
+from dd_rl.analysis.dataset.axes import TIME
+from dd_rl.analysis.dataset.output import replacing
 from dd_rl.errors import InputError
 
 _ON_EVERY_ROW = ("parameters", "finished", "diverged")

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.aggregates import aggregate
-from dd_rl.analysis.axes import (
+from dd_rl.analysis.dataset.axes import (
     TIME,
     environment_axes,
     in_order,
@@ -19,20 +18,8 @@ from dd_rl.analysis.axes import (
     size_axes,
     varying_axes,
 )
-from dd_rl.analysis.bands import Row, band_figure
-from dd_rl.analysis.descent import FEWEST_POINTS, verdict_on_endings
-from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
-from dd_rl.analysis.instability import training_error_for
-from dd_rl.analysis.interpolation import FIT_SHARE, threshold_places
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.lettering import drawable
-from dd_rl.analysis.pooling import pooled_interquartile_mean
-from dd_rl.analysis.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
-from dd_rl.analysis.size_axis import SizeAxis
-from dd_rl.analysis.states import exists, seed_counts
-from dd_rl.analysis.statistics import windowed
-from dd_rl.analysis.style import Palette, count_ticks, number_ticks, spans_decades, styled
-from dd_rl.analysis.variables import (
+from dd_rl.analysis.dataset.states import exists, seed_counts
+from dd_rl.analysis.dataset.variables import (
     headline_for_figures,
     headline_series,
     is_error,
@@ -41,13 +28,26 @@ from dd_rl.analysis.variables import (
     shifted_returns,
     variable_of,
 )
-from dd_rl.analysis.wording import (
+from dd_rl.analysis.dataset.wording import (
     axis_label,
     bootstrap_caveat,
     describe_seeds,
     outcome_label,
     quantity_label,
 )
+from dd_rl.analysis.figures.bands import Row, band_figure
+from dd_rl.analysis.figures.frame import Frame, column_titles, note_empty, shared_title
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.lettering import drawable
+from dd_rl.analysis.figures.size_axis import SizeAxis
+from dd_rl.analysis.figures.style import Palette, count_ticks, number_ticks, spans_decades, styled
+from dd_rl.analysis.stats.aggregates import aggregate
+from dd_rl.analysis.stats.descent import FEWEST_POINTS, verdict_on_endings
+from dd_rl.analysis.stats.instability import training_error_for
+from dd_rl.analysis.stats.interpolation import FIT_SHARE, threshold_places
+from dd_rl.analysis.stats.pooling import pooled_interquartile_mean
+from dd_rl.analysis.stats.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
+from dd_rl.analysis.stats.statistics import windowed
 from dd_rl.errors import InputError
 
 _ON_TRAINING_LEVELS = {f"test_{name}": f"train_{name}" for name in ("error", "critic_error", "return")}

@@ -2,7 +2,7 @@
 
 import xarray
 
-from dd_rl.analysis.axes import TIME
+from dd_rl.analysis.dataset.axes import TIME
 
 _EXISTS = "_exists"
 

@@ -6,13 +6,13 @@ import numpy as np
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.correlation import association
-from dd_rl.analysis.frame import Frame, shared_title
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import count_runs, outcome
-from dd_rl.analysis.states import with_states
-from dd_rl.analysis.style import Palette, number_ticks, spans_decades, styled
-from dd_rl.analysis.wording import outcome_label
+from dd_rl.analysis.dataset.states import with_states
+from dd_rl.analysis.dataset.wording import outcome_label
+from dd_rl.analysis.figures.frame import Frame, shared_title
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.style import Palette, number_ticks, spans_decades, styled
+from dd_rl.analysis.stats.correlation import association
+from dd_rl.analysis.stats.runs import count_runs, outcome
 
 _MOST_VECTOR_POINTS = 2000
 

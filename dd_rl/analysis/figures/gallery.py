@@ -12,16 +12,17 @@ from typing import NamedTuple
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis import figures, variables
-from dd_rl.analysis.axes import counts_updates, environment_axes, parts_of, size_axes, with_free_names
-from dd_rl.analysis.capacity import capacity_curves
-from dd_rl.analysis.correlation_figure import association_figure
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.output import replacing
-from dd_rl.analysis.states import with_states
-from dd_rl.analysis.style import styled
-from dd_rl.analysis.variables import CHURN, entropy_series, measured
-from dd_rl.analysis.wording import describe_labels
+from dd_rl.analysis.dataset import variables
+from dd_rl.analysis.dataset.axes import counts_updates, environment_axes, parts_of, size_axes, with_free_names
+from dd_rl.analysis.dataset.output import replacing
+from dd_rl.analysis.dataset.states import with_states
+from dd_rl.analysis.dataset.variables import CHURN, entropy_series, measured
+from dd_rl.analysis.dataset.wording import describe_labels
+from dd_rl.analysis.figures import curves
+from dd_rl.analysis.figures.capacity import capacity_curves
+from dd_rl.analysis.figures.correlation import association_figure
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.style import styled
 
 MAX_FIGURES = 12  # of each kind
 _DOTS_PER_INCH = 200
@@ -59,16 +60,14 @@ class Saved(NamedTuple):
 def curve_kinds(results: xarray.Dataset) -> Iterator[Kind]:
     """Learning curves, and a figure for each further group of measurements."""
     by_capacity, by_agent = Layout.of(results, by_capacity=True).others, Layout.of(results).others
-    yield Kind("learning_curves", "Training", figures.learning_curves, by_capacity)
-    yield Kind(
-        "overestimation", "Estimated and true values", figures.overestimation, by_agent, ["true_value"]
-    )
-    draw = figures.generalization_curves
+    yield Kind("learning_curves", "Training", curves.learning_curves, by_capacity)
+    yield Kind("overestimation", "Estimated and true values", curves.overestimation, by_agent, ["true_value"])
+    draw = curves.generalization_curves
     yield Kind("generalization", "Held-out and training levels", draw, by_capacity, variables.GENERALIZATION)
     for series in variables.other_series(results):
         title = variables.quantity_of(series)
         name = f"own_{title}_curves" if _OUR_NAMES.fullmatch(title) else title
-        yield Kind(name, title, partial(figures.curves, variable=series), by_agent, [series])
+        yield Kind(name, title, partial(curves.curves, variable=series), by_agent, [series])
 
 
 def capacity_kinds(results: xarray.Dataset) -> Iterator[Kind]:
@@ -90,8 +89,8 @@ def _held_out_against_probes(results: xarray.Dataset) -> Figure:
 
 def probe_kinds(results: xarray.Dataset) -> Iterator[Kind]:
     apart = Layout.of(results, by_capacity=True).others
-    yield Kind("probes", "Probes over training", figures.probe_curves, apart, variables.PROBES)
-    yield Kind("churn", "Churn against lag", figures.churn_curves, apart, CHURN)
+    yield Kind("probes", "Probes over training", curves.probe_curves, apart, variables.PROBES)
+    yield Kind("churn", "Churn against lag", curves.churn_curves, apart, CHURN)
     # Pooling agents or environments would only show that they differ.
     apart = ["agent"] * (results.sizes.get("agent", 1) > 1) + environment_axes(results)
     if results.finished.any() and not counts_updates(results):

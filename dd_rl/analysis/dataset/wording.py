@@ -6,9 +6,9 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.axes import ARCHITECTURE, TIME, counts_updates
-from dd_rl.analysis.states import seed_counts
-from dd_rl.analysis.variables import is_return, quantity_of, variable_of
+from dd_rl.analysis.dataset.axes import ARCHITECTURE, TIME, counts_updates
+from dd_rl.analysis.dataset.states import seed_counts
+from dd_rl.analysis.dataset.variables import is_return, quantity_of, variable_of
 
 _QUANTITIES = {
     "entropy": "Policy entropy (nats)",

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dd_rl.analysis.axes import TIME
-from dd_rl.analysis.comparisons import fewest_seeds
-from dd_rl.analysis.runs import RunCounts
-from dd_rl.analysis.wording import counted, display_name, number
+from dd_rl.analysis.dataset.axes import TIME
+from dd_rl.analysis.dataset.wording import counted, display_name, number
+from dd_rl.analysis.stats.comparisons import fewest_seeds
+from dd_rl.analysis.stats.runs import RunCounts
 
 _ENOUGH_SEEDS = 10  # below this only a peak of several standard deviations is likely to be found
 

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray
 
-from dd_rl.analysis.resampling import bootstrap, ranks
-from dd_rl.analysis.runs import outcome
-from dd_rl.analysis.states import unfinished, with_states
+from dd_rl.analysis.dataset.states import unfinished, with_states
+from dd_rl.analysis.stats.resampling import bootstrap, ranks
+from dd_rl.analysis.stats.runs import outcome
 
 _FEWEST_SEEDS = 5  # with fewer, many resamples hold one seed alone
 

@@ -9,17 +9,10 @@ import xarray
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.aggregates import aggregate, performance_profile, probability_of_improvement
-from dd_rl.analysis.axes import in_order, is_capacity, varying_axes
-from dd_rl.analysis.bands import Row, band_figure
-from dd_rl.analysis.frame import Frame, shared_title
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.lettering import fitted, width_of
-from dd_rl.analysis.runs import count_runs, per_run
-from dd_rl.analysis.states import seed_counts
-from dd_rl.analysis.style import GREY, Palette, number_ticks, spans_decades, styled
-from dd_rl.analysis.variables import is_error
-from dd_rl.analysis.wording import (
+from dd_rl.analysis.dataset.axes import in_order, is_capacity, varying_axes
+from dd_rl.analysis.dataset.states import seed_counts
+from dd_rl.analysis.dataset.variables import is_error
+from dd_rl.analysis.dataset.wording import (
     bootstrap_caveat,
     describe_labels,
     describe_seeds,
@@ -27,6 +20,13 @@ from dd_rl.analysis.wording import (
     number,
     outcome_label,
 )
+from dd_rl.analysis.figures.bands import Row, band_figure
+from dd_rl.analysis.figures.frame import Frame, shared_title
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.lettering import fitted, width_of
+from dd_rl.analysis.figures.style import GREY, Palette, number_ticks, spans_decades, styled
+from dd_rl.analysis.stats.aggregates import aggregate, performance_profile, probability_of_improvement
+from dd_rl.analysis.stats.runs import count_runs, per_run
 from dd_rl.errors import InputError
 
 MOST_ROWS = 48

@@ -9,10 +9,10 @@ import xarray
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dd_rl.analysis.axes import is_capacity, is_environment, order_of
-from dd_rl.analysis.frame import Frame, column_titles, note_empty, shared_title
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.style import Palette, number_ticks, spans_decades
+from dd_rl.analysis.dataset.axes import is_capacity, is_environment, order_of
+from dd_rl.analysis.figures.frame import Frame, column_titles, note_empty, shared_title
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.style import Palette, number_ticks, spans_decades
 
 _MOST_MARKERS = 30
 

@@ -8,8 +8,8 @@ import xarray
 from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from dd_rl.analysis.axes import magnitudes, order_of
-from dd_rl.analysis.wording import axis_label, display_name, number
+from dd_rl.analysis.dataset.axes import magnitudes, order_of
+from dd_rl.analysis.dataset.wording import axis_label, display_name, number
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis import shapes
-from dd_rl.analysis.axes import TIME, in_order, require_axis
-from dd_rl.analysis.comparisons import Comparisons, fewest_seeds
-from dd_rl.analysis.instability import is_fitted, training_error_for
-from dd_rl.analysis.pooling import interquartile_mean
-from dd_rl.analysis.resampling import require_level
-from dd_rl.analysis.runs import count_runs, ending_of, outcome, per_run, scores
-from dd_rl.analysis.states import exists, with_states
-from dd_rl.analysis.statistics import windowed
-from dd_rl.analysis.variables import is_error, prefers_higher, variable_of
-from dd_rl.analysis.verdict import Change, Fit, Interval, Peak, Verdict
+from dd_rl.analysis.dataset.axes import TIME, in_order, require_axis
+from dd_rl.analysis.dataset.states import exists, with_states
+from dd_rl.analysis.dataset.variables import is_error, prefers_higher, variable_of
+from dd_rl.analysis.stats import shapes
+from dd_rl.analysis.stats.comparisons import Comparisons, fewest_seeds
+from dd_rl.analysis.stats.instability import is_fitted, training_error_for
+from dd_rl.analysis.stats.pooling import interquartile_mean
+from dd_rl.analysis.stats.resampling import require_level
+from dd_rl.analysis.stats.runs import count_runs, ending_of, outcome, per_run, scores
+from dd_rl.analysis.stats.statistics import windowed
+from dd_rl.analysis.stats.verdict import Change, Fit, Interval, Peak, Verdict
 from dd_rl.errors import InputError
 
 FEWEST_POINTS, MOST_POINTS = 3, 200

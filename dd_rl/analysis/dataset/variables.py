@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import xarray
 
-from dd_rl.analysis.axes import counts_updates
+from dd_rl.analysis.dataset.axes import counts_updates
 from dd_rl.errors import InputError, suggestion
 
 PROBES = (

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import counts_updates
-from dd_rl.analysis.interpolation import FIT_SHARE
-from dd_rl.analysis.variables import is_error, is_return, measured, quantity_of
+from dd_rl.analysis.dataset.axes import counts_updates
+from dd_rl.analysis.dataset.variables import is_error, is_return, measured, quantity_of
+from dd_rl.analysis.stats.interpolation import FIT_SHARE
 
 
 def training_error_for(results: xarray.Dataset, variable: str) -> str | None:

@@ -15,9 +15,9 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dd_rl.analysis.lettering import LETTER, drawable, fitted, width_of, wrapped
-from dd_rl.analysis.style import GREY, Palette
-from dd_rl.analysis.wording import describe_labels
+from dd_rl.analysis.dataset.wording import describe_labels
+from dd_rl.analysis.figures.lettering import LETTER, drawable, fitted, width_of, wrapped
+from dd_rl.analysis.figures.style import GREY, Palette
 
 _BOLD_LETTER, _LINE = 0.092, 0.17
 _HEIGHT, _Y_LABEL, _X_LABEL, _GAP = 2.0, 1.0, 0.5, 0.3

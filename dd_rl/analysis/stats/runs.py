@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import TIME, counts_updates, time_axis
-from dd_rl.analysis.gaps import values_of
-from dd_rl.analysis.states import exists, only_states, unfinished, with_states
-from dd_rl.analysis.statistics import late_mean
-from dd_rl.analysis.variables import prefers_higher
+from dd_rl.analysis.dataset.axes import TIME, counts_updates, time_axis
+from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.states import exists, only_states, unfinished, with_states
+from dd_rl.analysis.dataset.variables import prefers_higher
+from dd_rl.analysis.stats.statistics import late_mean
 
 _NOISY = ("mean_return", "mean_reward", "loss")
 

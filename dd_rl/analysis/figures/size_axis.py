@@ -4,9 +4,9 @@ import numpy as np
 import xarray
 from matplotlib.axes import Axes
 
-from dd_rl.analysis.axes import is_capacity, magnitudes
-from dd_rl.analysis.lettering import fitted, width_of
-from dd_rl.analysis.wording import axis_label, display_name
+from dd_rl.analysis.dataset.axes import is_capacity, magnitudes
+from dd_rl.analysis.dataset.wording import axis_label, display_name
+from dd_rl.analysis.figures.lettering import fitted, width_of
 
 
 class SizeAxis:

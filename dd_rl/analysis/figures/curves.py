@@ -7,17 +7,17 @@ import numpy as np
 import xarray
 from matplotlib.figure import Figure
 
-from dd_rl.analysis import variables
-from dd_rl.analysis.axes import TIME, counts_updates
-from dd_rl.analysis.bands import Row, band_figure
-from dd_rl.analysis.gaps import values_of
-from dd_rl.analysis.layout import Layout
-from dd_rl.analysis.runs import count_runs
-from dd_rl.analysis.states import exists
-from dd_rl.analysis.statistics import mean_interval, windowed
-from dd_rl.analysis.style import count_ticks, styled
-from dd_rl.analysis.variables import measured, variable_of
-from dd_rl.analysis.wording import axis_label, describe_seeds, quantity_label
+from dd_rl.analysis.dataset import variables
+from dd_rl.analysis.dataset.axes import TIME, counts_updates
+from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.states import exists
+from dd_rl.analysis.dataset.variables import measured, variable_of
+from dd_rl.analysis.dataset.wording import axis_label, describe_seeds, quantity_label
+from dd_rl.analysis.figures.bands import Row, band_figure
+from dd_rl.analysis.figures.layout import Layout
+from dd_rl.analysis.figures.style import count_ticks, styled
+from dd_rl.analysis.stats.runs import count_runs
+from dd_rl.analysis.stats.statistics import mean_interval, windowed
 from dd_rl.errors import InputError
 
 _POINTS, _MOST_POINTS = 100, 500

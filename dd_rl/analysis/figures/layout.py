@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import is_capacity, is_environment, varying_axes
+from dd_rl.analysis.dataset.axes import is_capacity, is_environment, varying_axes
 from dd_rl.errors import InputError
 
 MAX_COLUMNS = 5

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray
 
-from dd_rl.analysis.axes import in_order, is_capacity
-from dd_rl.analysis.runs import scores
-from dd_rl.analysis.states import exists, with_states
+from dd_rl.analysis.dataset.axes import in_order, is_capacity
+from dd_rl.analysis.dataset.states import exists, with_states
+from dd_rl.analysis.stats.runs import scores
 
 FIT_SHARE = 0.01
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dd_rl.analysis.resampling import ranks
+from dd_rl.analysis.stats.resampling import ranks
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Figures, and saving those that suit a sweep."""

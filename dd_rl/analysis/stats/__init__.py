@@ -1,0 +1,1 @@
+"""Statistics over seeds, the test for double descent, and the summary table."""
