@@ -20,9 +20,9 @@ from comparison.runner import compare
 # Whatever checks the compiled program's numbers: against NumPy, between layouts, and across a resume.
 TESTS = [
     "tests/agents/test_against_numpy.py",
-    "tests/engine/test_independence.py::test_a_padded_run_equals_the_stand_alone_run",
-    "tests/engine/test_independence.py::test_a_run_ignores_its_neighbours_even_if_they_diverge",
-    "tests/engine/test_schedules.py",
+    "tests/program/test_independence.py::test_a_padded_run_equals_the_stand_alone_run",
+    "tests/program/test_independence.py::test_a_run_ignores_its_neighbours_even_if_they_diverge",
+    "tests/training/test_schedules.py",
     "tests/interventions/test_priming.py",
     "tests/probes/test_churn.py",
     "tests/store/test_resume.py::test_a_crash_between_checkpoint_and_marker_loses_nothing",
