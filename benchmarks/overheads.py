@@ -20,6 +20,7 @@ import jax
 
 import dd_rl
 from dd_rl.planning.plan import Plan
+from dd_rl.program.program import Program
 from dd_rl.runtime.recorder import Recorder
 from dd_rl.store.block import BlockWriter
 
@@ -46,7 +47,7 @@ def in_turns(sweeps: Mapping[str, dd_rl.Sweep], steps: int) -> dict[str, Timing]
             started = time.perf_counter()
             plan = Plan.of(sweep, "exact")
             (block,) = plan.manifest.blocks
-            program = plan.program(block)
+            program = Program.of(plan, block)
             recorder = Recorder(program, stack.enter_context(BlockWriter(scratch, block, {})))
             going[name] = program, recorder, jax.block_until_ready(program.compile(None))
             compiling[name] = time.perf_counter() - started

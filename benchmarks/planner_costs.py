@@ -12,9 +12,9 @@ from comparison.rows import MAIN_FILE
 from scipy.optimize import nnls
 
 import dd_rl
-from dd_rl.backends.devices import free_memory
+from dd_rl.backends import backend
 from dd_rl.planning import costs
-from dd_rl.planning.planner import Batching, hardware, plan_groups
+from dd_rl.planning.planner import Batching, plan_groups
 from dd_rl.runtime.bench import Trial
 
 _FITTED = ("launch", "read", "update", "multiply_add")
@@ -45,8 +45,10 @@ def print_costs(seeds: Sequence[int], deadline: float) -> None:
     """No case starts unless it is likely to end before `deadline`, on the monotonic clock."""
     dd_rl.use_all_cores()
     jax.config.update("jax_enable_compilation_cache", False)
-    devices, nothing = jax.local_device_count(), replace(hardware(), **dict.fromkeys(_FITTED, 0.0))
-    machines = [*(replace(nothing, **{name: 1.0}) for name in _FITTED), hardware()]
+    devices, nothing = jax.local_device_count(), replace(backend().costs, **dict.fromkeys(_FITTED, 0.0))
+    machines = [backend() for _ in range(len(_FITTED) + 1)]  # the last keeps the planner's costs
+    for machine, name in zip(machines, _FITTED, strict=False):
+        machine.costs = replace(nothing, **{name: 1.0})
     terms, compiling, longest = [], [], 0.0
     print("| agent | networks | seeds | steps/s | µs a step | planned | kernels a step | compiling (s) |")
     print("|---" * 8 + "|")
@@ -63,9 +65,9 @@ def print_costs(seeds: Sequence[int], deadline: float) -> None:
                 {"network.hidden": hidden} if hidden else {}
             )
             sweep = dd_rl.Sweep.from_file(MAIN_FILE, changes)
-            groups = plan_groups(sweep, batching, devices, hardware())
+            groups = plan_groups(sweep, batching, devices, backend())
             trial = Trial(sweep, groups)
-            if trial.device_bytes > free_memory():
+            if trial.device_bytes > backend().free_memory():
                 print(label, "out of memory |")
                 continue
             compile_seconds = trial.compile()
@@ -89,4 +91,4 @@ def print_costs(seeds: Sequence[int], deadline: float) -> None:
         scale = np.max(terms, axis=0)
         fitted = nnls(terms / scale, np.ones(len(terms)))[0] / scale
         settings = ", ".join(f"{name}={value:.1e}" for name, value in zip(_FITTED, fitted, strict=True))
-        print(f"\nFor dd_rl/engine/costs.py: compile={np.median(compiling):.1f}, {settings}")
+        print(f"\nFor the `Costs` in dd_rl/backends/: compile={np.median(compiling):.1f}, {settings}")

@@ -15,6 +15,7 @@ import xarray
 import dd_rl
 from dd_rl.agents import BUILT_IN
 from dd_rl.planning.plan import Plan
+from dd_rl.program.program import Program
 from dd_rl.runtime.pace import Pace
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.marker import Marker
@@ -71,7 +72,7 @@ def playing(agent):
 def program_of(sweep, batching="auto"):
     plan = Plan.of(sweep, batching)
     (block,) = plan.manifest.blocks
-    return plan.program(block)
+    return Program.of(plan, block)
 
 
 def one_run(index=0, **settings):

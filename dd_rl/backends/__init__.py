@@ -1,1 +1,14 @@
-"""All that differs between CPU, GPU and TPU."""
+"""All that differs between CPU, GPU and TPU. No other package asks which device it is on."""
+
+from dd_rl.backends.accelerator import Accelerator
+from dd_rl.backends.base import Backend
+from dd_rl.backends.cpu import CPU
+from dd_rl.deferred import jax
+
+__all__ = ["CPU", "Accelerator", "Backend", "backend"]
+
+
+def backend() -> Backend:
+    """The one for JAX's default devices. Asking starts them."""
+    platform = jax.default_backend()
+    return CPU() if platform == "cpu" else Accelerator(platform)

@@ -110,8 +110,9 @@ def run(
 
 
 def _summarise(sweep: "Sweep", results: "xarray.Dataset", folder: Path, memory: str | None) -> None:
+    from dd_rl.backends.devices import free_host_memory
     from dd_rl.planning.footprint import figure_bytes
-    from dd_rl.planning.resources import free_host_memory, parse_memory
+    from dd_rl.planning.resources import parse_memory
 
     if figure_bytes(sweep) > (parse_memory(memory) or free_host_memory()):
         typer.echo(

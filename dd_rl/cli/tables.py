@@ -13,10 +13,8 @@ from dd_rl.analysis.dataset.axes import budget_of, counts_updates
 from dd_rl.analysis.stats.table import summary_table
 from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.planning.blueprint import Blueprint
-from dd_rl.planning.costs import CPU
 from dd_rl.planning.footprint import figure_bytes
 from dd_rl.planning.plan import Plan
-from dd_rl.planning.planner import hardware
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import describe_bytes, describe_seconds, plain_console
@@ -84,7 +82,7 @@ def print_plan(plan: Plan, memory: int) -> None:
     print_table(["agent", "env", "networks", "shape"], ["runs", "at once on a device"], rows, len(kinds))
     if len(blocks) > 1:
         console.print(f"Waves:  {len(blocks):,}, of up to {max(len(block.runs) for block in blocks):,} runs")
-    drawing = figure_bytes(sweep) if hardware() is CPU and figure_bytes(sweep) <= memory else 0
+    drawing = figure_bytes(sweep) if figure_bytes(sweep) <= memory else 0
     console.print(f"Memory: about {describe_bytes(max(plan.memory_bytes, drawing))}")
     console.print(f"Disk:   about {describe_bytes(plan.disk_bytes)}")
 

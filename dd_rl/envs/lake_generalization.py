@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from dd_rl.deferred import jax, jnp
 from dd_rl.envs.base import Behaviour
+from dd_rl.envs.lake_levels import Pool, Split
 from dd_rl.envs.lake_solver import Lakes
 from dd_rl.envs.lake_tiles import by_tile, observe, rows_at
 
-if TYPE_CHECKING:
-    from dd_rl.envs.procedural_lake import ProceduralLake, Split
+
+class Levels(Protocol):
+    """What is needed of a `ProceduralLake`."""
+
+    levels: int
+    test_levels: int
+
+    @property
+    def slip(self) -> float: ...
+
+    def pool(self, split: Split) -> Pool: ...
+
+    def places(self, split: Split, numbers: Any) -> jax.Array: ...
+
+    def time_limit(self, split: Split) -> int: ...
 
 
-def generalization(env: ProceduralLake, behaviour: Behaviour) -> dict[str, jax.Array]:
+def generalization(env: Levels, behaviour: Behaviour) -> dict[str, jax.Array]:
     """Each set has `test_levels` levels. Of the training levels, those are the first so many.
 
     Args:

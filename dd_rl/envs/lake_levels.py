@@ -4,11 +4,12 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+Split = Literal["train", "test", "dense", "large"]
 Rows = NDArray[np.unsignedinteger]  # [level, row], with a bit for each column
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import PlainValidator, PrivateAttr, model_validator
@@ -12,14 +12,12 @@ from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import normal
 from dd_rl.envs.base import Behaviour, Outcome, look_up
 from dd_rl.envs.lake_generalization import generalization
-from dd_rl.envs.lake_levels import Pool, level_pool
+from dd_rl.envs.lake_levels import Pool, Split, level_pool
 from dd_rl.envs.lake_solver import Lakes, next_tiles
 from dd_rl.envs.lake_tiles import WINDOW, by_tile, observe, rows_at
 from dd_rl.envs.solvable import Solvable
 from dd_rl.settings import Count, Flag, Fraction, NonNegative, Whole, mistake, whole_number
 from dd_rl.spaces import Box, Discrete, Spaces
-
-Split = Literal["train", "test", "dense", "large"]
 
 _POOL, _SHIFTED_POOL = 1 << 14, 1 << 12  # they are constants of the program, and so slow its compiling
 _SOLVED_AT_ONCE = 1024

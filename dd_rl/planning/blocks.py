@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 
 import jax
 
+from dd_rl.backends import backend
 from dd_rl.errors import InputError
 from dd_rl.planning import costs, footprint
 from dd_rl.planning.blueprint import Blueprints, size_in_bytes
-from dd_rl.planning.planner import group_seconds, hardware, lanes_for
+from dd_rl.planning.layout import tile_count
+from dd_rl.planning.planner import group_seconds, lanes_for
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.terminal import describe_bytes
 
 _NEARLY_FREE = 1.1
 _PIECES_EACH = 4  # that a worker gets at least, of the groups that are costly to slice
-# A CPU gains nothing from larger waves than these, which save and stop within seconds.
-_WAVE_BYTES, _WAVE_RUNS, _ROUND_SECONDS = 128 << 20, 8192, 1.0  # for each device
-_ROUND_STEPS = 64
+_FEWEST_STEPS = 64  # in a chunk that is worth a call
 # Nothing is saved while a wave compiles. This many ordinary groups take about half a minute.
 _WAVE_GROUPS = 16
 _FEW_GROUPS = 12  # of any kind stay together, which balances the devices best
@@ -32,7 +32,7 @@ def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
     shared = blueprints[group].template
     return Group(
         runs=list(runs),
-        lanes=lanes_for(shared, len(runs), jax.local_device_count(), hardware()),
+        lanes=lanes_for(shared, len(runs), jax.local_device_count(), backend()),
         padded_to={"hidden": shared.network.hidden, "channels": shared.network.channels or ()},
     )
 
@@ -40,7 +40,7 @@ def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
 def seconds_of(blueprints: Blueprints, group: Group, runs: int) -> float:
     """The time that one worker takes for `runs` of the group's."""
     shared = blueprints[group].template
-    return group_seconds(blueprints.sweep, shared, runs, jax.local_device_count(), hardware())
+    return group_seconds(blueprints.sweep, shared, runs, jax.local_device_count(), backend())
 
 
 def deal(
@@ -121,19 +121,18 @@ def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: in
         return True
     if _compiling(blueprints, wave) > most_compiling:
         return False
-    if hardware() is not costs.CPU:
-        return True
-    shortest_round = sum(
-        max(_ROUND_STEPS, shared.experience.stride)
-        * costs.step_seconds(shared, costs.CPU, group.lanes)
-        * divide_up(len(group.runs), group.lanes)
+    limits = backend().wave_limits
+    shortest_chunk = sum(
+        max(_FEWEST_STEPS, shared.experience.stride)
+        * costs.step_seconds(shared, backend(), group.lanes)
+        * tile_count(group)
         for group in wave
         for shared in [blueprints[group].template]
     )
     return (
-        runs <= _WAVE_RUNS * devices
-        and footprint.state_bytes(blueprints, wave) <= _WAVE_BYTES * devices
-        and shortest_round <= _ROUND_SECONDS * devices
+        runs <= limits.runs * devices
+        and footprint.state_bytes(blueprints, wave) <= limits.state_bytes * devices
+        and shortest_chunk <= limits.chunk_seconds * devices
     )
 
 

@@ -1,33 +1,13 @@
 """Rough costs, from which the planner chooses shapes and the driver estimates the time left."""
 
 import math
-from dataclasses import dataclass
 
+from dd_rl.backends import Backend
 from dd_rl.envs import DMControl, ProceduralLake
 from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Box
 from dd_rl.sweep import Setup
 from dd_rl.training.run import is_tabulated
-
-
-@dataclass(frozen=True)
-class Hardware:
-    """Costs in seconds, on one device."""
-
-    compile: float  # a group
-    launch: float  # the fixed part of a step or an update, which a whole tile shares
-    read: float  # reading a parameter, once for a forward pass
-    update: float  # the optimiser's pass over a parameter
-    multiply_add: float
-    tile_words: int  # not a time: how many random words a tile may hold at once
-
-
-CPU = Hardware(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, tile_words=1 << 19)
-# From data sheets, not from measurement: some tens of kernels a step, 1 TB/s, and 10 TFLOP/s.
-ACCELERATOR = Hardware(
-    compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13, tile_words=1 << 26
-)
-
 
 _WIDEST_OWN, _WORTH_THREADS = 768, 10_000_000
 
@@ -67,21 +47,21 @@ def complexity(setup: Setup) -> int:
     return 3 if isinstance(setup.env, ProceduralLake) else 1
 
 
-def compile_seconds(setup: Setup, hardware: Hardware) -> float:
-    return hardware.compile * complexity(setup)
+def compile_seconds(setup: Setup, backend: Backend) -> float:
+    return backend.costs.compile * complexity(setup)
 
 
-def step_seconds(setup: Setup, hardware: Hardware, lanes: int = 1) -> float:
+def step_seconds(setup: Setup, backend: Backend, lanes: int = 1) -> float:
     """The time for a tile of `lanes` runs to take one environment step each."""
     experience, parameters = setup.experience, setup.parameters()
     multiply_adds, _ = _multiply_adds_and_units(setup)
 
     def forward(rows: int) -> float:
-        return parameters * hardware.read + rows * multiply_adds * hardware.multiply_add
+        return parameters * backend.costs.read + rows * multiply_adds * backend.costs.multiply_add
 
     acting = 0 if is_tabulated(setup) else experience.rollout_steps * forward(experience.num_envs)
-    update = parameters * hardware.update + (3 if is_tabulated(setup) else 4) * forward(_rows(setup))
-    launches = hardware.launch * (experience.rollout_steps + 2 * experience.updates)
+    update = parameters * backend.costs.update + (3 if is_tabulated(setup) else 4) * forward(_rows(setup))
+    launches = backend.costs.launch * (experience.rollout_steps + 2 * experience.updates)
     return (launches + lanes * (acting + experience.updates * update)) / experience.stride
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import jax
 
+from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprint, Blueprints, size_in_bytes
-from dd_rl.planning.planner import hardware, typical_steps
-from dd_rl.program.batch import slot_count
-from dd_rl.program.program import devices_for, schedule_for
+from dd_rl.planning.layout import device_count, schedule_for, slot_count
+from dd_rl.planning.planner import typical_steps
 from dd_rl.spaces import Discrete
 from dd_rl.store.block import PENDING_BYTES
 from dd_rl.store.manifest import Group
@@ -27,7 +27,7 @@ def state_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     """The states, two chunks' logs, and a tile's working copies on each device."""
-    devices, schedule = len(devices_for(groups)), schedule_for(blueprints.sweep, groups)
+    devices, schedule = device_count(groups), schedule_for(blueprints.sweep, groups)
     total = tile = 0
     for group in groups:
         blueprint = blueprints[group]
@@ -39,19 +39,17 @@ def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache."""
-    on_devices = device_bytes(blueprints, groups)
-    if hardware() is not costs.CPU:
-        return on_devices
     compiling = sum(_GROUP_BYTES * costs.complexity(blueprints[group].template) for group in groups)
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
-    return int(_PROCESS_BYTES + compiling + on_devices + saving)
+    return backend().peak_memory(device_bytes(blueprints, groups), _PROCESS_BYTES + compiling + saving)
 
 
 def figure_bytes(sweep: Sweep) -> int:
     """The peak of a process that goes on to draw the results' figures."""
     points = sweep.episodes or (sweep.last_step or 0) // sweep.probe_every
-    return _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
+    on_host = _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
+    return backend().peak_memory(on_devices=0, on_host=on_host)
 
 
 def _metric_bytes(sweep: Sweep, blueprint: Blueprint) -> int:

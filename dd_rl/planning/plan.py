@@ -10,13 +10,13 @@ from typing import get_args
 import jax
 import numpy as np
 
+from dd_rl.backends import backend
 from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
 from dd_rl.planning import blocks, footprint
 from dd_rl.planning.blueprint import Blueprints
-from dd_rl.planning.planner import Batching, hardware, lanes_for, plan_groups
+from dd_rl.planning.planner import Batching, lanes_for, plan_groups
 from dd_rl.planning.resources import Worker, memory_budget
-from dd_rl.program.program import Program
 from dd_rl.store import files
 from dd_rl.store.manifest import Block, Cell, Group, Manifest
 from dd_rl.sweep import Sweep
@@ -59,7 +59,7 @@ class Plan:
         done = stored.done if stored else {}
         unfinished = [block for block in old if done.get(block.name, 1) < 1]
         missing = np.setdiff1d(np.arange(sweep.runs), stored.numbers if stored else [])
-        new = plan_groups(sweep, batching, jax.local_device_count(), hardware(), missing)
+        new = plan_groups(sweep, batching, jax.local_device_count(), backend(), missing)
 
         left = [1 - done[block.name] for block in unfinished]
         if stored and not stored.changed:
@@ -92,15 +92,15 @@ class Plan:
         manifest.blocks += in_waves(new_shares, started=False)
         return Plan(sweep, manifest, blueprints, divisions)
 
-    def program(self, block: Block) -> Program:
-        groups = block.groups
-        if (block.device or self.manifest.device) != _device():
-            groups = [self._for_these_devices(group) for group in groups]
-        return Program(self.sweep, groups, self.blueprints)
+    def groups_of(self, block: Block) -> list[Group]:
+        """The groups of `block`, with their lanes chosen again if it was planned for other devices."""
+        if (block.device or self.manifest.device) == _device():
+            return block.groups
+        return [self._for_these_devices(group) for group in block.groups]
 
     def _for_these_devices(self, group: Group) -> Group:
         shared, devices = self.blueprints[group].template, jax.local_device_count()
-        return group.model_copy(update={"lanes": lanes_for(shared, len(group.runs), devices, hardware())})
+        return group.model_copy(update={"lanes": lanes_for(shared, len(group.runs), devices, backend())})
 
     @property
     def device(self) -> str:

@@ -1,28 +1,21 @@
 """Which runs share a compiled loop, and in what shape."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-import jax
-
+from dd_rl.backends import Backend
 from dd_rl.networks.shapes import envelope
 from dd_rl.planning import costs
+from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup, Sweep
 
 Batching = Literal["auto", "padded", "exact"]
 
 _TYPICAL_EPISODE = 50  # steps: a guess, which affects only speed
-_CACHE_BYTES = 1 << 20
-_MANY_LANES, _MANY_STEPS = 128, 10_000_000
 _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning linear
-
-
-def hardware() -> costs.Hardware:
-    return costs.CPU if jax.default_backend() == "cpu" else costs.ACCELERATOR
 
 
 def template(setups: Sequence[Setup]) -> Setup:
@@ -35,7 +28,7 @@ def typical_steps(sweep: Sweep, setup: Setup) -> int:
 
 
 def plan_groups(
-    sweep: Sweep, batching: Batching, devices: int, machine: costs.Hardware, runs: Iterable[int] | None = None
+    sweep: Sweep, batching: Batching, devices: int, backend: Backend, runs: Iterable[int] | None = None
 ) -> list[Group]:
     """Group the runs, or all, by structure, and within that by architecture, padding where it pays."""
     by_cell, seeds = defaultdict(list), len(sweep.seeds)
@@ -49,13 +42,13 @@ def plan_groups(
     for family in families.values():
         architectures = sorted(family.values(), key=lambda own: _setup_of(sweep, own[0]).parameters())
         if batching == "auto":
-            parts = _cheapest_parts(sweep, architectures, devices, machine)
+            parts = _cheapest_parts(sweep, architectures, devices, backend)
         else:
             parts = [[each] for each in architectures] if batching == "exact" else [architectures]
         for part in parts:
             padded = template([_setup_of(sweep, own[0]) for own in part])
             members = [run for own in part for run in own]
-            groups.append(Group(runs=members, lanes=lanes_for(padded, len(members), devices, machine)))
+            groups.append(Group(runs=members, lanes=lanes_for(padded, len(members), devices, backend)))
     return groups
 
 
@@ -63,28 +56,21 @@ def _setup_of(sweep: Sweep, run: int) -> Setup:
     return sweep.setups[run // len(sweep.seeds)]
 
 
-def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> float:
+def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, backend: Backend) -> float:
     """To compile and train a group of `runs` runs."""
-    lanes = lanes_for(setup, runs, devices, machine)
+    lanes = lanes_for(setup, runs, devices, backend)
     tiles = max(1.0, runs / lanes / devices)
-    training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, machine, lanes)
-    return costs.compile_seconds(setup, machine) + training
+    training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, backend, lanes)
+    return costs.compile_seconds(setup, backend) + training
 
 
-def lanes_for(setup: Setup, runs: int, devices: int, machine: costs.Hardware) -> int:
-    """How many runs a device trains at once: all of its share, or on a CPU one, or what fits in its cache."""
-    share = math.ceil(runs / devices)
-    if machine is not costs.CPU:
-        return share
-    most = _CACHE_BYTES // costs.working_bytes(setup)
-    # A lone run's loop is quicker to compile, and only very many small runs beat it.
-    if most < _MANY_LANES or share * setup.most_steps < _MANY_STEPS:
-        return 1
-    return math.ceil(share / math.ceil(share / most))
+def lanes_for(setup: Setup, runs: int, devices: int, backend: Backend) -> int:
+    """How many of a group's runs each device trains at once."""
+    return backend.lanes(divide_up(runs, devices), costs.working_bytes(setup), setup.most_steps)
 
 
 def _cheapest_parts(
-    sweep: Sweep, architectures: list[list[int]], devices: int, machine: costs.Hardware
+    sweep: Sweep, architectures: list[list[int]], devices: int, backend: Backend
 ) -> list[list[list[int]]]:
     """Cut the architectures' runs, ordered by size, into the consecutive parts of least total time."""
     best: list[tuple[float, list[list[list[int]]]]] = [(0.0, [])]
@@ -94,7 +80,7 @@ def _cheapest_parts(
         for start in reversed(range(max(0, stop - _MAX_CANDIDATES), stop)):
             runs += len(architectures[start])
             padded = template([padded, _setup_of(sweep, architectures[start][0])])
-            options.append((best[start][0] + group_seconds(sweep, padded, runs, devices, machine), start))
+            options.append((best[start][0] + group_seconds(sweep, padded, runs, devices, backend), start))
         seconds, start = min(options, key=lambda option: option[0])
         best.append((seconds, [*best[start][1], architectures[start:stop]]))
     return best[-1][1]

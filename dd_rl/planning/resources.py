@@ -1,14 +1,14 @@
 """What this process has to work with: its place among the workers, and its memory."""
 
+import math
 import re
 from contextlib import suppress
 from typing import NamedTuple
 
-import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from dd_rl.backends import cgroups
-from dd_rl.backends.devices import available_host_memory, free_memory, use_all_cores
+from dd_rl.backends import backend
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.deferred import jax
 from dd_rl.errors import InputError
 
@@ -48,11 +48,13 @@ def parse_memory(given: int | float | str | None) -> int | None:
     raise InputError(f"memory: {given!r} should be a size with its unit, such as 4GiB or 800MB")
 
 
-def free_host_memory() -> int:
-    """With what this process has already."""
-    return int(min(available_host_memory() + psutil.Process().memory_info().rss, cgroups.memory_limit()))
+def memory_budget(asked: int | None, host_limit: float = math.inf) -> int:
+    """The bytes that a wave may take: on the CPU for the whole process, on accelerators for all together.
 
-
-def memory_budget(asked: int | None) -> int:
-    """On the CPU, for the whole process; on accelerators, for all of them together."""
-    return asked or (free_host_memory() if jax.default_backend() == "cpu" else free_memory()) * 9 // 10
+    Args:
+        asked: What the user allows, or None for most of what is free.
+        host_limit: The bytes of the host's memory that this process was given, as by a cluster.
+    """
+    if asked is not None:
+        return asked
+    return backend().memory_limit(host_limit) * 9 // 10

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from dd_rl.agents.roles import Role, networks_of
-from dd_rl.backends.devices import unbatched_on_cpu
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.networks import Head
 from dd_rl.probes.base import Probe, Scheduled, Snapshot
@@ -58,7 +58,7 @@ class Rank(_OfUnits):
 
 def effective_rank(features: jax.Array) -> jax.Array:
     finite = jnp.isfinite(features).all()
-    singular = unbatched_on_cpu(jnp.linalg.svdvals)(jnp.where(finite, features, 0))
+    singular = backend().batchable(jnp.linalg.svdvals)(jnp.where(finite, features, 0))
     rank = jnp.exp(jax.scipy.special.entr(singular / singular.sum()).sum())
     return jnp.where(finite, jnp.where(singular.sum() > 0, rank, 0), jnp.nan)
 

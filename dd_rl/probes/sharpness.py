@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
-from dd_rl.backends.devices import unbatched_on_cpu
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp
 from dd_rl.probes.base import Scheduled, Snapshot
 from dd_rl.settings import Count, Whole, whole_number
@@ -55,5 +55,5 @@ def top_eigenvalue(times: Callable[[jax.Array], jax.Array], start: jax.Array, it
     diagonal, beside = jax.lax.scan(step, (jnp.zeros_like(start), unit(start)[0]), length=iterations)[1]
     matrix = jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1)
     finite = jnp.isfinite(matrix).all()
-    eigenvalues = unbatched_on_cpu(jnp.linalg.eigvalsh)(jnp.where(finite, matrix, 0))
+    eigenvalues = backend().batchable(jnp.linalg.eigvalsh)(jnp.where(finite, matrix, 0))
     return jnp.where(finite, eigenvalues[-1], jnp.nan)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dd_rl.planning.blueprint import Blueprint
-from dd_rl.settings import divide_up
+from dd_rl.planning.layout import slot_count
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
 from dd_rl.training.lanes import Lanes
@@ -24,10 +24,6 @@ class Report(NamedTuple):
 
     progress: Progress
     log: Log
-
-
-def slot_count(group: Group, devices: int) -> int:
-    return divide_up(divide_up(len(group.runs), group.lanes), devices) * group.lanes * devices
 
 
 class Batch:

@@ -7,41 +7,26 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from dd_rl.backends.devices import cpu_compiler_options
+from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprints, numerics
-from dd_rl.planning.planner import hardware
+from dd_rl.planning.layout import device_count, schedule_for
+from dd_rl.planning.plan import Plan
 from dd_rl.program.background import in_background
-from dd_rl.program.batch import Batch, Report, slot_count
+from dd_rl.program.batch import Batch, Report
 from dd_rl.program.compile_cache import compile_cache
-from dd_rl.settings import MAX_STEPS, divide_up
-from dd_rl.store.manifest import Group
+from dd_rl.settings import MAX_STEPS
+from dd_rl.store.manifest import Block, Group
 from dd_rl.sweep import Sweep
-from dd_rl.training.log import Schedule
 from dd_rl.training.state import Budget, Inputs, State
 
-_LOG_BYTES = 64 << 20  # for all runs in one chunk
-_CAPACITIES = [1 << power for power in range(13, 3, -1)]
 _SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
-
-
-def devices_for(groups: Sequence[Group]) -> list[Any]:
-    return jax.local_devices()[: sum(divide_up(len(group.runs), group.lanes) for group in groups)]
-
-
-def schedule_for(sweep: Sweep, groups: Sequence[Group]) -> Schedule:
-    logs_episodes, devices = sweep.episodes is not None, len(devices_for(groups))
-    bytes_per_step = sum(slot_count(group, devices) for group in groups) * (
-        16 * logs_episodes + (256 + 32 * len(sweep.setups[0].lags)) / sweep.probe_every
-    )
-    capacity = next((each for each in _CAPACITIES if each * bytes_per_step <= _LOG_BYTES), _CAPACITIES[-1])
-    return Schedule(sweep.probe_every, capacity, logs_episodes, hardware().tile_words)
 
 
 class Program:
     def __init__(self, sweep: Sweep, groups: Sequence[Group], blueprints: Blueprints | None = None) -> None:
         self.sweep, self.groups, self.blueprints = sweep, groups, blueprints or Blueprints(sweep)
-        self.devices, self.schedule = devices_for(groups), schedule_for(sweep, groups)
+        self.devices, self.schedule = jax.local_devices()[: device_count(groups)], schedule_for(sweep, groups)
         self._mesh = Mesh(np.array(self.devices), ("slots",))
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
         self._compiled: dict[str, Any] = {}
@@ -50,8 +35,13 @@ class Program:
         load = np.zeros(len(self.devices))
         for group in groups:
             batch = Batch(sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
-            np.add.at(load, batch.devices, costs.step_seconds(batch.template, hardware()))
+            np.add.at(load, batch.devices, costs.step_seconds(batch.template, backend()))
             self.batches.append(batch)
+
+    @classmethod
+    def of(cls, plan: Plan, block: Block) -> Self:
+        """The program of one `block` of `plan`. Nothing is compiled yet."""
+        return cls(plan.sweep, plan.groups_of(block), plan.blueprints)
 
     def after(self, previous: "Program | None") -> Self:
         """Take over what the wave before has compiled, if only its runs were different."""
@@ -141,13 +131,11 @@ class Program:
         return jax.device_put(tree, NamedSharding(self._mesh, _SLOTS))
 
     def _compiler_options(self) -> dict[str, Any]:
-        if jax.default_backend() != "cpu":
-            return {}
         devices = len(self.devices)
         spare = jax.local_device_count() // devices
         suits_library = any(costs.suits_library(each.template, spare) for each in self.batches)
         # A user's own products are not arranged for XLA's code, and could be many times slower in it.
-        return cpu_compiler_options(devices, suits_library or bool(self.sweep.sources))
+        return backend().compiler_options(devices, suits_library or bool(self.sweep.sources))
 
 
 def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:

@@ -8,18 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from dd_rl.backends.devices import free_memory, use_all_cores
+from dd_rl.backends import backend
+from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
 from dd_rl.experience import Replay
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.footprint import device_bytes
-from dd_rl.planning.planner import Batching, hardware, plan_groups
+from dd_rl.planning.planner import Batching, plan_groups
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import step_costs
 from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup, Sweep
-from dd_rl.sweep.schema import MAX_RUNS
+from dd_rl.sweep.fields import MAX_RUNS
 
 _SEED_COUNTS = (1, 256, 16, 4096)  # besides the sweep's own, in the order in which time is found for them
 _ALL_SECONDS, _TRIAL_SECONDS = 45.0, 2.0
@@ -100,7 +101,7 @@ def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
 def _speed(sweep: Sweep, batching: Batching) -> Speed:
     """The planner's costs carry the trial's time over to the runs that were not in it."""
     devices, blueprints = jax.local_device_count(), Blueprints(sweep)
-    groups = plan_groups(sweep, batching, devices, hardware())
+    groups = plan_groups(sweep, batching, devices, backend())
     sample, trial = _sample(blueprints, groups, devices)
     compile_seconds = trial.compile()
     steps, episodes = trial.rates(_TRIAL_SECONDS)
@@ -151,7 +152,7 @@ def _sample(blueprints: Blueprints, groups: Sequence[Group], devices: int) -> tu
     ]
     while True:
         trial, runs = Trial(blueprints.sweep, sample), [len(group.runs) for group in sample]
-        excess = trial.device_bytes / (_MEMORY_SHARE * free_memory())
+        excess = trial.device_bytes / (_MEMORY_SHARE * backend().free_memory())
         stride = max(setup.experience.stride for setup in trial.templates)
         slowness = stride * (step_costs(blueprints, sample) @ runs) / devices / _TRIAL_SECONDS
         if excess <= 1 and (slowness <= 1 or max(runs) <= devices):
@@ -161,7 +162,7 @@ def _sample(blueprints: Blueprints, groups: Sequence[Group], devices: int) -> tu
             sample = [_thinned(each, max(fewest, int(len(each.runs) / factor)), devices) for each in sample]
         elif len(sample) > 1:
             sample = _spread(sample, len(sample) // 2)
-        elif trial.device_bytes <= free_memory():
+        elif trial.device_bytes <= backend().free_memory():
             return sample, trial
         else:
             raise InputError(

@@ -19,7 +19,7 @@ from dd_rl.backends.devices import available_host_memory, usable_cores, use_all_
 from dd_rl.deferred import jax
 from dd_rl.errors import InputError, SavingError
 from dd_rl.planning.growth import new_numbers
-from dd_rl.planning.resources import MAX_WORKERS, free_host_memory
+from dd_rl.planning.resources import MAX_WORKERS, memory_budget
 from dd_rl.plugins import importing_from
 from dd_rl.runtime.jobs import Submission, slurm_states
 from dd_rl.runtime.request import Request
@@ -111,8 +111,8 @@ class Work:
             print("Waiting for SLURM to end or requeue this job.", flush=True)
             time.sleep(_IDLE_SECONDS)
 
-    def _claim(self, index: int) -> int | None:
-        """Take this worker's devices. Returns its budget of memory, if they are the CPU's.
+    def _claim(self, index: int) -> int:
+        """Take this worker's devices. Returns its budget of memory.
 
         Not every cluster confines a job to what it asked for, and a node may have less than that to give.
         """
@@ -125,9 +125,7 @@ class Work:
             "jax_num_cpu_devices", min(self.request.cpus, chosen if chosen > 0 else usable_cores())
         )
         use_all_cores()
-        if jax.default_backend() != "cpu":
-            return None
-        return min(self.request.memory, free_host_memory()) * 9 // 10
+        return memory_budget(None, host_limit=self.request.memory)
 
     def _is_in_grace_time(self) -> bool:
         """After SIGTERM. A job that was cancelled or requeued no longer counts as running, and may exit."""

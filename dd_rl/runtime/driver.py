@@ -12,6 +12,7 @@ from dd_rl.errors import InputError
 from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import Batching, typical_steps
 from dd_rl.planning.resources import Worker, parse_memory
+from dd_rl.program.program import Program
 from dd_rl.runtime import chunks, states
 from dd_rl.runtime.forecast import Forecast, run_costs
 from dd_rl.runtime.jobs import Submission
@@ -116,7 +117,7 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
             reopened = marker.reopen(*manifest.budget, sweep.probe_every)
             if marker.finished.all():
                 continue
-            program = plan.program(block).after(program)
+            program = Program.of(plan, block).after(program)
             if not program.is_compiled:
                 wave = f"wave {number} of {len(waiting)}: " * (len(waiting) > 1)
                 display.begin(f"Compiling {wave}{counted(len(block.groups), 'group')} of runs")

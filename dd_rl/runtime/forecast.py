@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprints
-from dd_rl.planning.planner import hardware
 from dd_rl.program.program import Program
 from dd_rl.store.manifest import Group
 from dd_rl.store.marker import Marker
@@ -19,7 +19,7 @@ _LEAST_SECONDS = 1.0  # of chunks, before the time left is told. The first ones 
 
 def step_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
     """For each group, the planner's seconds for a step of one of its runs."""
-    tiles = [costs.step_seconds(blueprints[group].template, hardware(), group.lanes) for group in groups]
+    tiles = [costs.step_seconds(blueprints[group].template, backend(), group.lanes) for group in groups]
     return np.divide(tiles, [group.lanes for group in groups])
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dd_rl.planning import costs, footprint
-from dd_rl.planning.planner import hardware
+from dd_rl.backends import backend
+from dd_rl.planning import footprint
 from dd_rl.program.batch import Batch, Report
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import run_costs
@@ -20,8 +20,6 @@ from dd_rl.store.marker import Marker
 
 _CHUNK_SECONDS = 1.0
 _LONG_SECONDS = 3.0  # two such chunks could outlast a stop's patience
-# On a CPU, a chunk copies each tile's state, which should stay a small share of it.
-_STATE_BYTES_PER_SECOND = 1e8
 _FIRST_STEPS, _GROWTH = 8, 16
 _FEW_STEPS = 64  # frequent saves ask for no shorter chunks than this
 _TIMED_CHUNKS = 2  # since the host may notice one's end late, and the next then seems too quick
@@ -98,10 +96,10 @@ class Pace:
             marker: Its progress, which is brought up to date before each call of `observe`.
         """
         self._capacity = program.schedule.capacity
-        copied = footprint.state_bytes(program.blueprints, program.groups) * (hardware() is costs.CPU)
+        state_bytes = footprint.state_bytes(program.blueprints, program.groups) / len(program.devices)
         self._chunk_seconds = max(
             min(_CHUNK_SECONDS, program.sweep.checkpoint_seconds),
-            copied / len(program.devices) / _STATE_BYTES_PER_SECOND,
+            state_bytes * backend().costs.state_byte,
         )
         step_seconds = run_costs(program.blueprints, program.groups).sum() / len(program.devices)
         first = min(_FIRST_STEPS, _CHUNK_SECONDS / step_seconds)

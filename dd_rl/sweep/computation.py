@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from dd_rl.backends import backend
 from dd_rl.deferred import jax
 from dd_rl.identity.fingerprints import COMPUTED
 from dd_rl.identity.origins import BUILT_IN, DEPENDENCIES, location
@@ -39,7 +40,7 @@ def computed(env: Any, packages: Iterable[str]) -> dict[str, str]:
     with jax.enable_x64(False), users_code(f"running {env.kind()}"):
         traced = jax.make_jaxpr(play)(numbers, np.zeros(env.draws, np.uint32), action)
     libraries = {*packages, *BUILT_IN} - DEPENDENCIES - sys.stdlib_module_names
-    installed = [sys.version, jax.default_backend(), _distributions(), *map(_files, sorted(libraries))]
+    installed = [sys.version, backend().platform, _distributions(), *map(_files, sorted(libraries))]
     # As a set, since the order and number of operations can follow the hash seed or JAX's caches.
     return {COMPUTED + digest(str(installed)): digest(str([env.time_limit(), *sorted(set(_parts(traced)))]))}
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 from dd_rl.envs import Environment
 from dd_rl.identity import identity
@@ -17,21 +17,20 @@ from dd_rl.settings import Named, Settings
 from dd_rl.store.comparison import Description
 from dd_rl.store.manifest import Identities, Table
 from dd_rl.sweep.computation import computed
+from dd_rl.sweep.fields import SweepFields
 from dd_rl.sweep.product import interventions_of
-
-if TYPE_CHECKING:
-    from dd_rl.sweep.schema import Sweep
+from dd_rl.sweep.setup import Setup
 
 
 class Describer:
     """Takes the fingerprints when the sweep is made, before training can change the user's objects."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: SweepFields, setups: Sequence[Setup]) -> None:
         self._parts: list[tuple[str, Settings]] = []
         self._cells: list[list[int]] = []
         self._description: Description | None = None
         places: dict[tuple[str, Hashable], int] = {}
-        for parts in _cells(sweep):
+        for parts in _cells(sweep, setups):
             self._cells.append([])
             for key, part in parts:
                 # Cells share their tables' objects, but each has its own network and interventions.
@@ -57,11 +56,11 @@ class Describer:
         """pydantic compares this too, when it compares two sweeps."""
         return isinstance(other, Describer) and self._fingerprints == other._fingerprints
 
-    def description(self, sweep: Sweep) -> Description:
+    def description(self, sweep: SweepFields, axes: dict[str, list[Any]]) -> Description:
         if self._description is None:
             self._description = Description(
                 sweep.resolved(),
-                sweep.axes,
+                axes,
                 self._identities(),
                 [part for _, part in self._parts],
                 self._defaults(sweep),
@@ -85,7 +84,7 @@ class Describer:
             tables.append(Table(key=key, settings=settings, fingerprint=place))
         return Identities(cells=self._cells, tables=tables, fingerprints=entries)
 
-    def _defaults(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
+    def _defaults(self, sweep: SweepFields) -> dict[str, dict[str, Any]]:
         written = [*sweep.envs, *(each for agent in sweep.agents for each in interventions_of(sweep, agent))]
         by_name: dict[str, Settings] = {part.kind(): part for part in written}
         by_name |= {part.kind() if isinstance(part, Named) else key: part for key, part in self._parts}
@@ -95,10 +94,10 @@ class Describer:
         return defaults
 
 
-def _cells(sweep: Sweep) -> Iterator[list[tuple[str, Settings]]]:
+def _cells(sweep: SweepFields, setups: Sequence[Setup]) -> Iterator[list[tuple[str, Settings]]]:
     """Each cell's tables, with their keys."""
-    grid_size = len(sweep.setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
-    for number, setup in enumerate(sweep.setups):
+    grid_size = len(setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
+    for number, setup in enumerate(setups):
         parts = [(key, getattr(setup, key)) for key in ("agent", "env", "network", "optimizer", "data")]
         parts += [("interventions", each) for each in setup.interventions]
         parts += [("probes", each) for each in sweep.probes]

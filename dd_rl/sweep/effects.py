@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from dd_rl import agents
 from dd_rl.agents import DQN, PPO, SAC, TD3
@@ -14,41 +13,39 @@ from dd_rl.identity import identity
 from dd_rl.interventions import Chain
 from dd_rl.settings import Settings, squash
 from dd_rl.spaces import Box
+from dd_rl.sweep.fields import SweepFields
 from dd_rl.sweep.setup import Setup
 
-if TYPE_CHECKING:
-    from dd_rl.sweep.schema import Sweep
 
-
-def refuse_idle_axes(sweep: Sweep) -> None:
+def refuse_idle_axes(sweep: SweepFields, setups: Sequence[Setup]) -> None:
     """Refuse a grid axis or a variant that changes no run, since its labels would tell of a difference."""
     for key, values in sweep.grid.items():
-        if len(values) > 1 and (reason := _why_idle(key, sweep.setups)):
+        if len(values) > 1 and (reason := _why_idle(key, setups)):
             raise InputError(f"grid.{key}: has no effect, since {reason}; remove it")
-    per_variant = len(sweep.setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
+    per_variant = len(setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
     for index, variant in enumerate(sweep.variant):
-        starts = range(index * per_variant, len(sweep.setups), per_variant * len(sweep.variant))
-        setups = [setup for start in starts for setup in sweep.setups[start : start + per_variant]]
-        reasons = {key: _why_idle(key, setups) for key in variant.changes()}
+        starts = range(index * per_variant, len(setups), per_variant * len(sweep.variant))
+        own = [setup for start in starts for setup in setups[start : start + per_variant]]
+        reasons = {key: _why_idle(key, own) for key in variant.changes()}
         if reasons and all(reasons.values()):
             key = next(iter(reasons))
-            if any(_is_changed(key, setup) for setup in setups):
+            if any(_is_changed(key, setup) for setup in own):
                 raise InputError(
                     f"{key}: has no effect in the variant {variant.label!r}, since {reasons[key]}; remove it"
                 )
 
 
-def remarks(sweep: Sweep) -> Iterator[str]:
+def remarks(sweep: SweepFields, setups: Sequence[Setup]) -> Iterator[str]:
     """A note on each setting that differs from its default, and has no effect on any run."""
-    for key in dict.fromkeys(key for setup in sweep.setups for key, _ in _idle(setup)):
-        having = [setup for setup in sweep.setups if _is_changed(key, setup)]
+    for key in dict.fromkeys(key for setup in setups for key, _ in _idle(setup)):
+        having = [setup for setup in setups if _is_changed(key, setup)]
         if reason := _why_idle(key, having):
             yield f"Note: {key} has no effect, since {reason}."
     if not any(agent.is_neural for agent in sweep.agents):
         for table in ("network", "optimizer", "interventions"):
             if table in sweep.model_fields_set and getattr(sweep, table):
                 yield f"Note: {table} has no effect, since the agents are tabular."
-    for setup in sweep.setups:
+    for setup in setups:
         replay = setup.experience
         if isinstance(replay, Replay) and replay.warmup_steps > setup.most_steps and not setup.interventions:
             yield f"Note: {setup.agent.title()} never learns, since its warm-up outlasts the budget."

@@ -5,33 +5,30 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
-from dd_rl.errors import InputError, shown, suggestion
+from dd_rl.errors import InputError
 from dd_rl.experience import Data
 from dd_rl.identity import identity, plain
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
-from dd_rl.other_names import counterpart
 from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
-from dd_rl.settings import MAX_STEPS, Named, explain, mistake, spelled, squash
+from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
+from dd_rl.sweep.fields import SweepFields
 from dd_rl.sweep.labels import distinct, intervention_labels, value_label
 from dd_rl.sweep.lists import INTERVENTIONS, has_setting
 from dd_rl.sweep.optimizer_table import optimizer_table
 from dd_rl.sweep.setup import Setup
-from dd_rl.sweep.tables import assigned, dotted, without_detour
-
-if TYPE_CHECKING:
-    from dd_rl.sweep.schema import Sweep
+from dd_rl.sweep.tables import assigned
 
 MAX_ROWS = 10_000_000  # collected, or learned from, in one iteration
 _VARIANT_AXIS = 2  # after the agents and environments, and before the grid
@@ -46,53 +43,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 _TAKEN = {*RESERVED_NAMES, "entropy", "loss"}
 
 
-def checked_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of a grid or a variant, by their dotted keys in the usual spelling."""
-    result: dict[str, Any] = {}
-    for key, value in dotted(table).items():
-        usual = _checked_key(key)
-        if overlaps(usual, result):
-            raise mistake(key, "is set twice; keep one")
-        result[usual] = value
-    return result
-
-
-def overlaps(key: str, others: Iterable[str]) -> bool:
-    """Whether one of the others is the same setting, a part of it, or holds it."""
-    own = squash(key).split(".")
-    # The only key without a dot is `interventions`, and settings within that list go along with it.
-    return any(
-        own == other or ((size := min(len(own), len(other))) > 1 and own[:size] == other[:size])
-        for other in (squash(each).split(".") for each in others)
-    )
-
-
-def _checked_key(key: str) -> str:
-    first, _, rest = without_detour(key).partition(".")
-    table = spelled(first, [*_BUILDERS, "interventions"])
-    if table == "interventions" and not rest:
-        return table
-    if table is None or not rest:
-        usual = [f"agent.{name}" for cls in agents.BUILT_IN.values() for name in cls.model_fields]
-        usual += [f"network.{name}" for name in Network.model_fields]
-        usual += [f"optimizer.{name}" for name in Optimizer.model_fields]
-        usual += [f"data.{name}" for name in Data.model_fields]
-        hint = next((f"did you mean {each!r}?" for each in usual if each.endswith(f".{key}")), None)
-        hint = hint or counterpart(key, [], "sweep")
-        hint = hint or suggestion(
-            key, [*(f"{table}.{rest or 'KEY'}" for table in _BUILDERS), "interventions"]
-        )
-        raise InputError(f"{shown(key)}: is not the dotted key of a setting that can vary; {hint}")
-    if table == "interventions" and squash(rest) in ("name", "label"):
-        raise InputError(
-            f'{key}: cannot vary here; write lists, such as interventions = [{{name = "chain"}}]'
-        )
-    if (table, squash(rest)) == ("agent", "name") or squash(rest) == "label":
-        raise InputError(f"{key}: cannot vary here; write one [[{table}]] entry for each instead")
-    return f"{table}.{rest}"
-
-
-def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
+def expand(sweep: SweepFields) -> tuple[dict[str, list[Any]], list[Setup]]:
     """The axes' labels, with `seed` last, and a setup for each cell of the others in row-major order."""
     variants = [variant.changes() for variant in sweep.variant] or [{}]
     choices: list[Sequence[Any]] = [sweep.agents, sweep.envs, variants, *sweep.grid.values()]
@@ -147,7 +98,7 @@ def expand(sweep: Sweep) -> tuple[dict[str, list[Any]], list[Setup]]:
     return {**axes, "seed": list(sweep.seeds)}, setups
 
 
-def merged_table(sweep: Sweep, agent: Agent, table: str) -> dict[str, Any]:
+def merged_table(sweep: SweepFields, agent: Agent, table: str) -> dict[str, Any]:
     """An agent's `network` or `optimizer`: its defaults, under the sweep's table, under its own."""
     if table == "optimizer":
         return optimizer_table(sweep.optimizer, agent, {})
@@ -158,7 +109,9 @@ def merged_table(sweep: Sweep, agent: Agent, table: str) -> dict[str, Any]:
     }
 
 
-def interventions_of(sweep: Sweep, agent: Agent, changes: Mapping[str, Any] = {}) -> tuple[Intervention, ...]:
+def interventions_of(
+    sweep: SweepFields, agent: Agent, changes: Mapping[str, Any] = {}
+) -> tuple[Intervention, ...]:
     """The list in `changes`, else the agent's, else the sweep's; with any settings in `changes`."""
     own = changes.get("interventions", agent.interventions)
     if own is None:
@@ -197,7 +150,7 @@ def _having(key: str, setups: Iterable[Setup]) -> Intervention:
 
 
 def _setup(
-    sweep: Sweep, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[Hashable, Any]
+    sweep: SweepFields, agent: Agent, env: Environment, changes: Mapping[str, Any], built: dict[Hashable, Any]
 ) -> Setup:
     """One cell, in which `changes` from its variant and the grid override everything else."""
     tables = {"agent": {"name": type(agent), **agent.given()}, "env": {"name": type(env), **env.given()}}

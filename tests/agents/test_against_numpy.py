@@ -7,7 +7,7 @@ import pytest
 import dd_rl
 from dd_rl import A2C, DQN, PPO, SAC, TD3, DoubleDQN, DoubleQ, DoubleSarsa, QLearning, Sarsa
 from dd_rl.agents import BUILT_IN
-from dd_rl.backends.devices import cpu_compiler_options
+from dd_rl.backends import CPU
 from dd_rl.networks.model import Model
 from dd_rl.program.program import Program
 from tests.agents.numpy_agents import REFERENCES
@@ -131,7 +131,7 @@ def test_runs_equal_numpys(tmp_path, compilations, subtests, name):
         devices = min(len(agents), jax.local_device_count())
         assert compilations
         for each in compilations:
-            assert each == (devices, OPTIMISED | cpu_compiler_options(devices, library))
+            assert each == (devices, OPTIMISED | CPU().compiler_options(devices, library))
 
     for agent, setup, label in zip(agents, sweep.setups, results.agent.values.tolist(), strict=True):
         with subtests.test(label):

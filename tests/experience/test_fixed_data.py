@@ -8,9 +8,9 @@ import pytest
 
 import dd_rl
 from dd_rl import noise
+from dd_rl.backends import CPU, Accelerator
 from dd_rl.experience import FixedData
 from dd_rl.networks.model import Model
-from dd_rl.planning import costs
 from dd_rl.planning.planner import plan_groups
 from dd_rl.store.status import Status, snapshot
 from tests.agents.numpy_agents import LAKE, Net
@@ -111,5 +111,5 @@ def test_what_cannot_train_on_fixed_data_is_refused(settings, complaint):
 def test_24_widths_are_planned_into_a_few_shapes():
     sweep = dd_rl.Sweep.from_file(ROOT / "experiments/neural_control.toml", {"optimizer.weight_decay": 0.0})
     assert len(sweep.axes["hidden"]) == 24
-    assert len(plan_groups(sweep, "auto", 2, costs.CPU)) <= 8
-    assert len(plan_groups(sweep, "auto", 1, costs.ACCELERATOR)) <= 3
+    assert len(plan_groups(sweep, "auto", 2, CPU())) <= 8
+    assert len(plan_groups(sweep, "auto", 1, Accelerator())) <= 3

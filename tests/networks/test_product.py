@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dd_rl.backends.devices import cpu_compiler_options
+from dd_rl.backends import CPU
 from dd_rl.backends.product import narrow_by_columns, product, repeated
 from tests.conftest import OPTIMISED
 
@@ -36,7 +36,7 @@ def test_values_and_gradients_in_a_single_kernel_are_the_plain_ones():
     def in_a_loop(function, cases):
         return [jax.lax.map(lambda each: jax.value_and_grad(function, (0, 1, 2))(*each), c) for c in cases]
 
-    options = OPTIMISED | cpu_compiler_options(1, uses_library=False)
+    options = OPTIMISED | CPU().compiler_options(1, uses_library=False)
     assert_agree(in_a_loop, [arguments(*shape, 2) for shape in SHAPES], options)
 
 

@@ -1,16 +1,16 @@
 import pytest
 
 from dd_rl import DQN, FrozenLake, Sweep
-from dd_rl.planning import costs
+from dd_rl.backends import CPU, Accelerator
 from dd_rl.planning.blueprint import Blueprint, Blueprints
 from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import plan_groups
 from tests.helpers import ROOT
 
 
-def groups(batching="auto", machine=costs.CPU, devices=2, **overrides):
+def groups(batching="auto", backend=CPU, devices=2, **overrides):
     sweep = Sweep.from_file(ROOT / "experiments/double_descent.toml", overrides)
-    planned = plan_groups(sweep, batching, devices, machine)
+    planned = plan_groups(sweep, batching, devices, backend())
     assert sorted(run for group in planned for run in group.runs) == list(range(sweep.runs))
     return planned
 
@@ -25,7 +25,7 @@ def test_a_short_sweep_pads_to_save_compiling():
 
 
 def test_an_accelerator_pads_and_runs_everything_at_once():
-    assert [group.lanes for group in groups(machine=costs.ACCELERATOR, devices=1)] == [75] * 3
+    assert [group.lanes for group in groups(backend=Accelerator, devices=1)] == [75] * 3
 
 
 def test_numbers_share_a_group_and_periods_do_not():

@@ -1,6 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
+from dd_rl.backends import backend
 from dd_rl.cli import app
 from dd_rl.runtime import bench
 
@@ -13,7 +14,7 @@ def test_a_huge_sweep_is_timed_by_a_few_runs_past_their_warm_up(tmp_path, monkey
     found, speed = [], bench._speed
     monkeypatch.setattr(bench, "_speed", lambda *arguments: found.append(speed(*arguments)) or found[-1])
     monkeypatch.setattr(bench, "_ALL_SECONDS", 0)
-    monkeypatch.setattr(bench, "free_memory", lambda: 256 << 20)
+    monkeypatch.setattr(type(backend()), "free_memory", lambda _: 256 << 20)
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(app, ["bench", *(f"--set={each}" for each in HUGE)], catch_exceptions=False)
 

@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from dd_rl import InputError
+from dd_rl.backends import cpu
 from dd_rl.cli.status import status_lines
+from dd_rl.planning import resources
 from dd_rl.planning.plan import Plan
 from dd_rl.planning.resources import Worker
 from dd_rl.runtime import cluster, driver
@@ -117,11 +119,12 @@ def claim(monkeypatch):
     """What a worker takes of a machine with 6 cores and 10 GiB: its cores, its memory and its GPUs."""
     values = {}
     config = SimpleNamespace(values=values, update=values.__setitem__)
-    monkeypatch.setattr(cluster, "jax", SimpleNamespace(config=config, default_backend=lambda: "cpu"))
+    monkeypatch.setattr(cluster, "jax", SimpleNamespace(config=config))
     monkeypatch.setattr(cluster, "signal", SimpleNamespace(signal=lambda *_: None, SIGTERM=0, SIG_DFL=0))
     monkeypatch.setattr(cluster, "usable_cores", lambda: 6)
     monkeypatch.setattr(cluster, "available_host_memory", lambda: 10 * GIB)
-    monkeypatch.setattr(cluster, "free_host_memory", lambda: 10 * GIB)
+    monkeypatch.setattr(resources, "backend", cpu.CPU)
+    monkeypatch.setattr(cpu, "free_host_memory", lambda: 10 * GIB)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
 
     def take(work, index):

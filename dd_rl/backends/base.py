@@ -1,0 +1,104 @@
+"""What the rest of dd-rl asks of a kind of device."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dd_rl.deferred import jax, jnp
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Rough times in seconds, on one device.
+
+    Args:
+        compile: Compiling an ordinary group.
+        launch: The fixed part of a step or an update, which a whole tile shares.
+        read: Reading a parameter, once for a forward pass.
+        update: The optimiser's pass over a parameter.
+        multiply_add: One of those in a matrix product.
+        state_byte: How long a chunk should last for each byte of state, if it has to copy the state.
+    """
+
+    compile: float
+    launch: float
+    read: float
+    update: float
+    multiply_add: float
+    state_byte: float = 0.0
+
+
+@dataclass(frozen=True)
+class WaveLimits:
+    """The size past which a wave trains no faster, and only takes longer to stop and save.
+
+    Args:
+        runs: On each device.
+        state_bytes: On each device.
+        chunk_seconds: Of the shortest chunk that is worth a call.
+    """
+
+    runs: float = math.inf
+    state_bytes: float = math.inf
+    chunk_seconds: float = math.inf
+
+
+class Backend(ABC):
+    """A kind of device. The methods that compute give the same results on all kinds, but for rounding."""
+
+    platform: str  # JAX's name for it
+    costs: Costs
+    wave_limits: WaveLimits
+    tile_draws: int  # how many random 32-bit numbers a tile may hold at once
+
+    @abstractmethod
+    def lanes(self, runs: int, working_bytes: int, steps: int) -> int:
+        """How many runs a device should train at once.
+
+        Args:
+            runs: The device's share of a group.
+            working_bytes: What one update of one run touches.
+            steps: The most that a run takes.
+        """
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Bytes that all local devices together can still allocate."""
+
+    @abstractmethod
+    def memory_limit(self, host_limit: float = math.inf) -> int:
+        """The most that `peak_memory` may be.
+
+        Args:
+            host_limit: The bytes of the host's memory that this process was given, as by a cluster.
+        """
+
+    @abstractmethod
+    def peak_memory(self, on_devices: int, on_host: int) -> int:
+        """The bytes that count against a budget of memory.
+
+        Args:
+            on_devices: Those of the program's arrays.
+            on_host: Those of the process itself, for compiling and saving.
+        """
+
+    def compiler_options(self, devices: int, uses_library: bool) -> dict[str, Any]:
+        """XLA's options for one program.
+
+        Args:
+            devices: How many it runs on.
+            uses_library: Whether a library should compute its matrix products, if there is a choice.
+        """
+        return {}
+
+    def argsort(self, random_bits: jax.Array) -> jax.Array:
+        """`jnp.argsort` of the `uint32` array `random_bits`, along its last axis."""
+        return jnp.argsort(random_bits)
+
+    def batchable(self, decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """`decompose`, a routine of `jnp.linalg` that takes one matrix, in a form that is safe to `vmap`."""
+        return decompose

@@ -1,0 +1,85 @@
+"""The CPU, where each core is a device, and a loop with no library call in it is one kernel."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from dd_rl.backends.base import Backend, Costs, WaveLimits
+from dd_rl.backends.devices import OWN_PRODUCTS, available_host_memory, free_host_memory
+from dd_rl.deferred import jax, jnp
+
+_CACHE_BYTES = 1 << 20
+_MANY_LANES, _MANY_STEPS = 128, 10_000_000
+_ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+class CPU(Backend):
+    """The host's own cores and memory."""
+
+    platform = "cpu"
+    costs = Costs(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8)
+    wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
+    tile_draws = 1 << 19
+
+    def lanes(self, runs: int, working_bytes: int, steps: int) -> int:
+        """One, since a lone run's loop is quicker to compile. Only very many small runs beat it."""
+        most = _CACHE_BYTES // working_bytes
+        if most < _MANY_LANES or runs * steps < _MANY_STEPS:
+            return 1
+        tiles = math.ceil(runs / most)
+        return math.ceil(runs / tiles)
+
+    def free_memory(self) -> int:
+        return available_host_memory()
+
+    def memory_limit(self, host_limit: float = math.inf) -> int:
+        return int(min(host_limit, free_host_memory()))
+
+    def peak_memory(self, on_devices: int, on_host: int) -> int:
+        return on_devices + on_host
+
+    def compiler_options(self, devices: int, uses_library: bool) -> dict[str, Any]:
+        """A library call stops a loop from becoming one kernel, so it pays only for large products."""
+        # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
+        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        if uses_library or OWN_PRODUCTS not in os.environ.get("XLA_FLAGS", ""):
+            options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+            # With several devices, each core is busy with its own runs.
+            return options | _ONE_THREAD if devices > 1 else options
+        # XLA's own products need one thread, and factors that are not transposed.
+        return {
+            **options,
+            **_ONE_THREAD,
+            "xla_disable_hlo_passes": "cpu-parallel-task-assigner,transpose-folding,reshape-mover",
+            "xla_cpu_experimental_ynn_fusion_type": "",
+            "xla_backend_optimization_level": 1,  # higher ones only take longer to compile
+        }
+
+    def argsort(self, random_bits: jax.Array) -> jax.Array:
+        """A CPU sorts plain numbers many times faster than pairs, so each position is put in a number."""
+        length = random_bits.shape[-1]
+        position_bits = (length - 1).bit_length()
+        if not 0 < position_bits <= 16:
+            return super().argsort(random_bits)
+
+        def by_low_bits(keys: jax.Array) -> jax.Array:
+            tagged = keys << position_bits | jnp.arange(length, dtype=jnp.uint32)
+            return (jnp.sort(tagged, stable=False) & (1 << position_bits) - 1).astype(jnp.int32)
+
+        # A radix sort with two digits: the bits that fit beside a position, then the rest.
+        along = partial(jnp.take_along_axis, axis=-1, mode="promise_in_bounds")
+        first = by_low_bits(random_bits)
+        return along(first, by_low_bits(along(random_bits, first) >> 32 - position_bits))
+
+    def batchable(self, decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """LAPACK gets one matrix at a time.
+
+        Given a batch, jaxlib waits for helpers from the thread pool, and deadlocks if each of its threads is
+        a device doing the same.
+        """
+        # Through a lambda, or the routine's default arguments would be traced too.
+        return jax.custom_batching.sequential_vmap(lambda matrix: decompose(matrix))
