@@ -7,7 +7,7 @@ lazy-loader cannot do this: for a submodule such as `jax.numpy` it imports the p
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["chex", "jax", "jnp", "optax"]
+__all__ = ["chex", "jax", "jnp", "nn", "optax"]
 
 
 class _Deferred:
@@ -20,8 +20,9 @@ class _Deferred:
 
 if TYPE_CHECKING:
     import chex
+    import flax.linen as nn
     import jax
     import jax.numpy as jnp
     import optax
 else:
-    chex, jax, jnp, optax = map(_Deferred, ("chex", "jax", "jax.numpy", "optax"))
+    chex, jax, jnp, nn, optax = map(_Deferred, ("chex", "jax", "jax.numpy", "flax.linen", "optax"))

@@ -1,6 +1,6 @@
 """Loading one run's networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,16 @@ from numpy.typing import ArrayLike
 
 from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
+from dd_rl.identity import fingerprints, identity
 from dd_rl.networks import Network, Table
 from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
-from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Discrete
 from dd_rl.store import checkpoint, commits
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.status import marker_of
+from dd_rl.sweep import Sweep
+from dd_rl.sweep.description import network_roots
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,17 @@ class Policy:
         return outputs.mean(-2) if isinstance(head, Table) else outputs
 
 
-def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
-    """The latest networks of the run with these labels. An axis with one value needs none."""
+def load_policy(
+    path: str | PathLike[str], *, sweep: Sweep | str | PathLike[str] | None = None, **labels: Any
+) -> Policy:
+    """The latest networks of one run.
+
+    Args:
+        path: The results folder.
+        sweep: The sweep or its file, if the network is your own module. Results never import what they
+            name, so without it such a policy has its `params` but cannot be called.
+        **labels: The run's label along each axis. An axis with one value needs none.
+    """
     use_all_cores()  # a later `run` in this process would find JAX started
     root = Path(path).expanduser().resolve()
     manifest = Manifest.read(root)
@@ -69,18 +80,53 @@ def load_policy(path: str | PathLike[str], **labels: Any) -> Policy:
         for index, group in enumerate(block.groups)
         if run in group.runs
     )
-    cell = manifest.cells[run // len(manifest.axes["seed"])]
-    stored = _latest_networks(root, manifest, block, group)
+    number = run // len(manifest.axes["seed"])
+    cell, stored = manifest.cells[number], _latest_networks(root, manifest, block, group)
+    network = Network.stored(cell.network).fitted(cell.spaces.observation)
+    if network.modules() and sweep is not None:
+        network = _users_network(
+            manifest, number, sweep if isinstance(sweep, Sweep) else Sweep.from_file(sweep)
+        )
     normalizer = (
         Normalizer(**{name: each[row] for name, each in stored["normalizer"].items()})
         if "normalizer" in stored
         else None
     )
-    model = Model(Network(**cell.network), cell.heads, cell.spaces, normalizer=normalizer)
-    padded = flatten_dict(stored["params"])
-    shapes = parameter_shapes(model.network, model.heads, model.spaces)
-    params = {name: np.array(padded[name][(row, *map(slice, shape))]) for name, shape in shapes.items()}
-    return Policy(unflatten_dict(params), model, manifest.sweep["precision"])
+    model = Model(network, cell.heads, cell.spaces, normalizer=normalizer, roles=cell.roles)
+    return Policy(_unpadded(model, stored["params"], row), model, manifest.sweep["precision"])
+
+
+def _unpadded(model: Model, params: Params, row: int) -> Params:
+    """One run's own parameters, from those of its group."""
+    arrays = {path: np.array(array[row]) for path, array in flatten_dict(params).items()}
+    # A user's module is never padded, and its shapes are unknown without its code.
+    built_in = {name: head for name, head in model.heads.items() if model.settings(name).module is None}
+    own = {path: array for path, array in arrays.items() if path[0] not in built_in}
+    for path, shape in replace(model, heads=built_in).shapes().items():
+        own[path] = arrays[path][tuple(map(slice, shape))].copy()
+    return unflatten_dict(own)
+
+
+def _users_network(manifest: Manifest, cell: int, sweep: Sweep) -> Network:
+    """The sweep's network that has the stored cell's settings and code."""
+    settings, code, changes = manifest.cells[cell].network, _stored_code(manifest, cell), []
+    for network in {id(setup.network): setup.network for setup in sweep.setups}.values():
+        if identity(network.resolved()) == identity(settings):
+            changes = fingerprints.changes(code, fingerprints.fingerprint(network_roots(network)).entries)
+            if not changes:
+                return network
+    if changes:
+        raise InputError(f"sweep: its network has changed since the training: {', '.join(changes[:5])}")
+    raise InputError(f"sweep: has no run with the network {settings!r:.200}; give the sweep that was trained")
+
+
+def _stored_code(manifest: Manifest, cell: int) -> dict[str, str]:
+    """The fingerprint of the cell's network."""
+    if manifest.identities is not None:
+        for table in (manifest.identities.tables[place] for place in manifest.identities.cells[cell]):
+            if table.key == "network" and table.fingerprint is not None:
+                return manifest.identities.fingerprints[table.fingerprint]
+    return {}
 
 
 def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:

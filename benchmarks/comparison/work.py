@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 
 import dd_rl
-from dd_rl.networks.shapes import parameter_shapes
 from dd_rl.spaces import Discrete
 from dd_rl.sweep import Setup
 
@@ -38,16 +37,12 @@ class _Network:
     @staticmethod
     def of(setup: Setup, name: str) -> "_Network":
         spaces = setup.env.spaces()
-        shapes = parameter_shapes(setup.network, {name: setup.heads()[name]}, spaces)
-        kernels = {path[1]: math.prod(shape) for path, shape in shapes.items() if path[-1] == "kernel"}
-        products = dict(kernels)
-        for depth in range(len(setup.network.channels or ())):
-            lost = (depth + 1) * (setup.network.kernel_size - 1)
-            products[f"conv_{depth}"] *= math.prod(side - lost for side in spaces.observation.shape[:2])
-        first, *rest = products.values()
+        chain = setup.architecture().trunk(name).whole
+        first, *rest = (cost for step in chain.steps if (cost := step.cost().multiply_adds))
+        weights = sum(math.prod(layer.shapes["kernel"]) for layer in chain.layers() if layer.has_weights)
         if isinstance(spaces.observation, Discrete):
             return _Network(0, sum(rest), sum(rest), spaces.observation.size)
-        return _Network(first, sum(rest), sum(kernels.values()), math.inf)
+        return _Network(first, sum(rest), weights, math.inf)
 
     def forward(self, rows: int) -> Work:
         return Work(2 * min(rows, self.states) * (self.first + self.rest), _FLOAT * self.weights)

@@ -11,7 +11,6 @@ from rich.table import Table
 
 from dd_rl.analysis.dataset.axes import budget_of, counts_updates
 from dd_rl.analysis.stats.table import summary_table
-from dd_rl.networks.shapes import Network, architecture_label
 from dd_rl.planning.blueprint import Blueprint
 from dd_rl.planning.footprint import figure_bytes
 from dd_rl.planning.plan import Plan
@@ -59,12 +58,6 @@ def _listed(labels: Sequence[Any]) -> str:
     return ", ".join(map(str, shown))
 
 
-def _shape(network: Network) -> str:
-    return (
-        f"conv {architecture_label(network.channels)} + " if network.channels else ""
-    ) + architecture_label(network.hidden)
-
-
 def print_plan(plan: Plan, memory: int) -> None:
     sweep, console = plan.sweep, plain_console()
     length, unit = budget_of(plan.manifest.sweep)
@@ -93,8 +86,8 @@ def _plan_row(sweep: Sweep, blueprint: Blueprint, groups: Sequence[Group]) -> li
     return [
         _listed(list({setup.agent.title(): None for setup in setups})),
         blueprint.template.env.title(),
-        _listed(list(map(_shape, {setup.network: None for setup in setups}))),
-        f"padded to {_shape(blueprint.template.network)}" if blueprint.padded else "exact",
+        _listed(list({setup.network.title(): None for setup in setups})),
+        f"padded to {blueprint.template.network.title()}" if blueprint.padded else "exact",
         f"{len(runs):,}",
         f"{max(group.lanes for group in groups):,}",
     ]

@@ -23,7 +23,7 @@ class Moment:
     heads: Mapping[str, Part]
     params: Mapping[str, Any]  # by network, layer and array; any padding is zeros
     fresh_params: Mapping[str, Any]  # drawn anew, as the first ones were
-    place: Callable[[str], Any]  # a layer's place among the true layers, from 1 for the output layer
+    place: Callable[..., Any]  # of (layer) or (layer, network), among the true layers: 1 for the output layer
     step: jax.Array
     key: jax.Array
     recent: Any  # with `recent_rows`: so many transitions, drawn from the replay buffer or the latest steps

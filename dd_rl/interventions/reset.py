@@ -86,7 +86,7 @@ class Reset(Intervention):
         def is_chosen(name: str, layer: str) -> Any:
             # A free vector with a role, such as a policy's spread, belongs to the output layer.
             in_a_layer = isinstance(run.heads[name], Head) or name in with_role
-            return jnp.less_equal(run.place(layer) if in_a_layer else math.inf, layers)
+            return jnp.less_equal(run.place(layer, name) if in_a_layer else math.inf, layers)
 
         perturb = 1 - self.shrink if self.perturb is None else self.perturb
 

@@ -1,5 +1,6 @@
 """Networks: their settings, shapes, parameters and functions."""
 
-from dd_rl.networks.shapes import Head, Network, Table, Vector
+from dd_rl.networks.settings import Network
+from dd_rl.networks.shapes import Head, Table, Vector
 
 __all__ = ["Head", "Network", "Table", "Vector"]

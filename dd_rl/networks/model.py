@@ -1,20 +1,23 @@
 """An agent's networks together, and the functions that the agent calls."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dd_rl.backends.product import product
+from dd_rl.networks.architecture import Architecture
 from dd_rl.networks.initial import initial_params, without_padding
 from dd_rl.networks.normalizer import Normalizer
-from dd_rl.networks.shapes import Extent, Head, Network, Part, Table, Vector, has_layer
-from dd_rl.networks.trunk import MAX_ONE_HOT, Trunk
-from dd_rl.spaces import Box, Spaces
+from dd_rl.networks.products import look_up, look_up_outputs
+from dd_rl.networks.shapes import Head, Table, Vector
+from dd_rl.networks.steps import Hidden, Pass
+from dd_rl.networks.units import Units
+from dd_rl.spaces import Box
 
 Params = dict[str, Any]
 
@@ -25,73 +28,120 @@ class Activity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
-    """A run's networks, padded to `network` if `extent` is given.
+class Model(Architecture):
+    """A run's networks, as functions of their parameters, which are nested by network, layer and array.
 
     Functions are made from a *view* of the parameters. That is the parameters themselves or, if
     `tabulated`, each network's outputs for every state, so that a call is only a lookup.
     """
 
-    network: Network
-    heads: Mapping[str, Part]
-    spaces: Spaces
-    extent: Extent | None = None
     tabulated: bool = False
     normalizer: Normalizer | None = None
 
     def initial_params(self, seed: jax.Array, step: jax.Array | int = 0) -> Params:
-        return initial_params(self.network, self.heads, self.spaces, self.extent, seed, step)
+        """First values. Each `step` gives independent ones."""
+        return initial_params(self, seed, step)
 
     def without_padding(self, params: Params) -> Params:
-        return without_padding(params, self.network, self.heads, self.spaces, self.extent)
+        """`params`, of any of the networks and layers, with zeros wherever they are padded."""
+        return without_padding(self, params)
 
     def view(self, params: Params) -> Params:
         """`params` may hold only some of the networks."""
         return {
-            name: {"values": self._rows(name, own, None)} if self.is_tabulated(name) else own
+            name: {"values": self.trunk(name).whole(None, Pass(own))} if self.is_tabulated(name) else own
             for name, own in params.items()
         }
 
     def functions(self, view: Params) -> dict[str, Callable[..., jax.Array]]:
-        """For each network, a function from observations with any leading axes to outputs."""
-        return {name: partial(self._call, name, view[name]) for name in self.heads if name in view}
+        """For each network in `view`, a function from observations with any leading axes to outputs.
 
-    def activity(self, name: str, params: Params, observations: jax.Array, actions: jax.Array) -> Activity:
-        """What the hidden units of the network `name` do. `actions` are for a network that takes them."""
-        head = self.heads[name]
-        assert isinstance(head, Head)
-        _, rows = self._inputs(observations, actions if head.takes_action else None)
-        seen = Trunk(self.network, head, self.spaces).apply(
-            {"params": params[name]}, rows, self.extent, mutable=["activity", "features"]
-        )[1]
-        layers = [
-            (outputs.reshape(-1, outputs.shape[-1]), real & has_layer(self.extent, layer))
-            for layer, ((outputs, real),) in seen["activity"].items()
-        ]
-        return Activity(layers, seen["features"]["last"][0].reshape(len(rows), -1))
+        A network that uses another's trunk needs that one in `view` too.
+        """
+        return {name: partial(self._call, name, view) for name in self.heads if name in view}
 
     def is_tabulated(self, name: str) -> bool:
         head = self.heads[name]
-        return self.tabulated and isinstance(head, Head) and not head.takes_action
+        if not (self.tabulated and isinstance(head, Head)) or head.takes_action:
+            return False
+        return head.trunk_of is None and name not in map(self.owner, self.heads)
+
+    def activity(self, name: str, params: Params, observations: jax.Array, actions: jax.Array) -> Activity:
+        """What the hidden units of a network do.
+
+        Args:
+            name: The network's.
+            params: All of the networks'.
+            observations: With any leading axes.
+            actions: With the same, for a network that takes them.
+        """
+        hidden, features = self._watch(name, params, observations, actions)
+        return Activity([(each.outputs, each.real) for each in hidden], features.reshape(len(features), -1))
+
+    def units(self, name: str, params: Params, observations: jax.Array, actions: jax.Array) -> list[Units]:
+        """One for each hidden layer of a network that `knows_its_units`. The arguments are `activity`'s.
+
+        A layer whose units are also read by another network, through a shared trunk, is left out.
+        """
+        layers = self.layers(name)
+        names = [layer.name for layer in layers]
+        read_by_others = set()
+        for borrower in (each for each in self.heads if self.owner(each) == name):
+            shared = layers[: len(self.borrowed_layers(borrower))]
+            for layer in reversed(shared):  # under padding, any but the first may be missing
+                read_by_others.add(layer.name)
+                if layer.has_weights and layer.present is True:
+                    break
+        return [
+            Units(each.outputs, each.real, layers[names.index(each.layer) :], params[name])
+            for each in self._watch(name, params, observations, actions)[0]
+            if each.layer is not None and each.layer not in read_by_others
+        ]
+
+    def _watch(
+        self, name: str, params: Params, observations: jax.Array, actions: jax.Array
+    ) -> tuple[list[Hidden], jax.Array]:
+        """The hidden layers that the network holds, and the inputs of its output layer."""
+        _, x, run = self._start(name, params, observations, actions)
+        present = {layer.name: layer.present for layer in self.layers(name)}
+        hidden: list[Hidden] = []
+        for step in self.trunk(name).whole.steps[:-1]:
+            run.hidden = []
+            x = step(x, run)
+            holds_it = any(layer.name in present for layer in step.layers())
+            for each in run.hidden:
+                if each.layer in present:
+                    hidden.append(each._replace(real=each.real & present[each.layer]))
+                elif each.layer is None and holds_it:
+                    hidden.append(each)
+        return hidden, x
 
     def _call(self, name: str, view: Params, observations: Any = None, actions: Any = None) -> jax.Array:
         head = self.heads[name]
         if isinstance(head, Vector):
-            return view["values"]
+            return view[name]["values"]
         if isinstance(head, Table):
-            table = (
-                view["values"]
-                if head.is_counter
-                else self._masked(view["values"], lambda allowed: allowed[:, None])
-            )
-            return table if observations is None else _look_up(table, observations)
+            table = view[name]["values"]
+            if not head.is_counter:
+                table = self._masked(table, lambda allowed: allowed[:, None])
+            return table if observations is None else look_up(table, observations)
         if self.is_tabulated(name):
-            by_product = len(view["values"]) <= MAX_ONE_HOT and isinstance(observations, jax.Array)
-            outputs = (_look_up_outputs if by_product else _look_up)(view["values"], observations)
+            outputs = look_up_outputs(view[name]["values"], observations)
         else:
-            leading, rows = self._inputs(observations, actions)
-            outputs = self._rows(name, view, rows).reshape(*leading, -1)
+            leading, rows, run = self._start(name, view, observations, actions)
+            outputs = self.trunk(name).whole(rows, run).reshape(*leading, -1)
+        chex.assert_axis_dimension(outputs, -1, head.outputs + head.dueling)
+        if head.dueling:
+            outputs = self._dueling(outputs, observations)
         return self._masked(outputs, lambda allowed: allowed[observations]) if head.per_action else outputs
+
+    def _dueling(self, outputs: jax.Array, observations: jax.Array) -> jax.Array:
+        """Q = V + A - mean(A), from a layer that gives the advantages first and the value last."""
+        advantages, others, value = jnp.split(outputs, [self.spaces.action.size, outputs.shape[-1] - 1], -1)
+        exists = None if self.spaces.allowed is None else jnp.asarray(self.spaces.allowed)[observations]
+        count = advantages.shape[-1] if exists is None else exists.sum(-1, keepdims=True).clip(1)
+        mean = advantages.sum(-1, keepdims=True, where=exists) / count
+        return jnp.concatenate([value + advantages - mean, others], -1)
 
     def _masked(self, outputs: jax.Array, align: Callable[[jax.Array], jax.Array]) -> jax.Array:
         """-inf for the actions that a state lacks. `align` matches `[state, output]` to `outputs`."""
@@ -101,38 +151,19 @@ class Model:
         allowed = np.pad(self.spaces.allowed, ((0, 0), (0, extra)), constant_values=True)
         return jnp.where(align(jnp.asarray(allowed)), outputs, -jnp.inf)
 
-    def _inputs(
-        self, observations: jax.Array, actions: jax.Array | None
-    ) -> tuple[tuple[int, ...], jax.Array]:
-        """The leading axes, and the inputs with those flattened into rows."""
-        space = self.spaces.observation
+    def _start(
+        self, name: str, params: Params, observations: jax.Array, actions: Any
+    ) -> tuple[tuple[int, ...], jax.Array, Pass]:
+        """The leading axes, the observations with those flattened into rows, and the rest of a pass."""
+        space, head = self.spaces.observation, self.neural()[name]
         if isinstance(space, Box):
             leading = observations.shape[: observations.ndim - len(space.shape)]
             rows = self.normalizer(observations) if self.normalizer else observations.astype(jnp.float32)
-            rows = rows.reshape(-1, *((*space.shape, 1)[:3] if self.network.channels else (space.size,)))
+            rows = rows.reshape(-1, *space.shape)
         else:
             leading, rows = observations.shape, observations.ravel()
-            rows = rows if actions is None else jax.nn.one_hot(rows, space.size)
-        return leading, rows if actions is None else jnp.concatenate(
-            [rows, actions.reshape(len(rows), -1)], 1
-        )
-
-    def _rows(self, name: str, params: Params, rows: jax.Array | None) -> Any:
-        head = self.heads[name]
-        assert isinstance(head, Head)
-        return Trunk(self.network, head, self.spaces).apply({"params": params}, rows, self.extent)
-
-
-def _look_up(table: jax.Array, states: jax.Array) -> jax.Array:
-    return table.at[states].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _looked_up_tangent(tangent: jax.Array, outputs: jax.Array, _: Any, states: jax.Array) -> jax.Array:
-    """A gather's own gradient is a scatter, which keeps a loop from becoming one kernel."""
-    return product(jax.nn.one_hot(states.ravel(), len(tangent), dtype=tangent.dtype), tangent).reshape(
-        outputs.shape
-    )
-
-
-_look_up_outputs = jax.custom_jvp(_look_up)
-_look_up_outputs.defjvps(_looked_up_tangent, None)
+        layers = params[name]
+        if head.trunk_of is not None:
+            borrowed = {layer: params[head.trunk_of][layer] for layer in self.borrowed_layers(name)}
+            layers = layers | (borrowed if head.trains_trunk else jax.lax.stop_gradient(borrowed))
+        return leading, rows, Pass(layers, actions.reshape(len(rows), -1) if head.takes_action else None)

@@ -1,84 +1,136 @@
-"""The forward pass, with or without padding."""
+"""Each architecture, described once, as steps. Shapes, first values, costs and places follow from them."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any, NamedTuple
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
-
-from dd_rl.backends.product import product, repeated
-from dd_rl.networks.shapes import Extent, Head, Network
+from dd_rl.networks.settings import Network
+from dd_rl.networks.shapes import Extent, Head
+from dd_rl.networks.steps import (
+    Activation,
+    AppendAction,
+    Chain,
+    Convolution,
+    Dense,
+    Mask,
+    Norm,
+    OneHot,
+    Residual,
+    Shape,
+    Skippable,
+    Step,
+)
 from dd_rl.spaces import Discrete, Spaces
 
-MAX_ONE_HOT = 256  # below this, multiplying by one-hot rows beats a gather and its scatter
+_EXPANSION = 4  # how much wider a residual block is inside
+_JOINING_WIDTH = 256  # of the layer in which an action meets the features of a user's module
 
 
-class Dense(nn.Module):
-    """`multiply` takes the kernel as a matrix, and gives a row for each input."""
+class Trunk(NamedTuple):
+    """One network, in three parts that follow each other."""
 
-    @nn.compact
-    def __call__(self, multiply: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        # `self.param` would trace an initialiser in each call; `Model` makes the parameters.
-        kernel, bias = (self.variables["params"][name] for name in ("kernel", "bias"))
-        rows = multiply(kernel.reshape(-1, len(bias)))
-        return rows + repeated(bias, len(rows))
+    encoder: list[Step]  # sees the observation alone, even in a network that takes an action
+    hidden: list[Step]
+    output: Dense
 
-
-def _of_states(states: jax.Array | None, kernel: jax.Array) -> jax.Array:
-    """The product with one-hot states, given as indices, or as None for all states in order."""
-    if states is None:
-        return kernel
-    return (
-        kernel[states] if len(kernel) > MAX_ONE_HOT else product(jax.nn.one_hot(states, len(kernel)), kernel)
-    )
+    @property
+    def whole(self) -> Chain:
+        return Chain([*self.encoder, *self.hidden, self.output])
 
 
-def _convolved(layer: Dense, images: jax.Array, side: int) -> jax.Array:
-    """A convolution as a matrix product, which stays one under `vmap`. XLA's own would be grouped there."""
-    height, width = (size - side + 1 for size in images.shape[1:3])
-    strips = jnp.stack([images[:, :, x : x + width] for x in range(side)], axis=3)
-    patches = jnp.stack([strips[:, y : y + height] for y in range(side)], axis=3)
-    rows = patches.reshape(len(images) * height * width, -1)
-    return layer(partial(jnp.matmul, rows)).reshape(len(images), height, width, -1)
+# Makes the dense layer that comes next, from its name and its width.
+FirstDense = Callable[[str, Any], Dense]
 
 
-class Trunk(nn.Module):
-    """Convolutions, hidden layers and an output layer, on inputs `[row, ...]`."""
+def trunk_of(network: Network, extent: Extent | None, head: Head, spaces: Spaces) -> Trunk:
+    """The steps from observations `[row, ...]`, or from the indices of discrete ones, to a head's outputs.
 
-    network: Network
-    head: Head
-    spaces: Spaces
+    Args:
+        network: The settings, without sides.
+        extent: The run's true sizes, if `network` is padded.
+        head: What the agent asks for.
+        spaces: The environment's.
+    """
+    if extent is None:
+        extent = Extent(network.channels or (), network.hidden, len(network.hidden), {})
+    actions = spaces.action.size if head.takes_action else 0
+    is_discrete = isinstance(spaces.observation, Discrete)
+    shape = getattr(spaces.observation, "shape", ())
 
-    @nn.compact
-    def __call__(self, x: jax.Array, extent: Extent | None) -> jax.Array:
-        for index in range(len(self.network.channels or ())):
-            y = _convolved(Dense(name=f"conv_{index}"), x, self.network.kernel_size)
-            x = self._activate(y, f"conv_{index}", extent and extent.channels[index])
-        for index, width in enumerate(self.network.hidden):
-            y = self._layer(x, f"hidden_{index}", first=index == 0)
-            y = self._activate(y, f"hidden_{index}", extent and extent.widths[index])
-            if extent and index > 0:
-                passed_on = jnp.pad(x[:, :width], ((0, 0), (0, max(0, width - x.shape[1]))))
-                y = jnp.where(index < extent.depth, y, passed_on)
-            x = y
-        self.sow("features", "last", x)
-        return self._layer(x, "output", first=not self.network.hidden)
+    encoder: list[Step] = []
+    hidden: list[Step] = []
+    features: Shape = (spaces.observation.size,)
+    if network.module is not None and len(shape) > 1:
+        encoder = [module := network.module.traced(shape)]
+        features = (module.features,)
+    elif network.channels:
+        encoder, features = _convolutions(network, extent, (*shape, 1)[:3])
+    else:
+        if is_discrete and (actions or network.module is not None):
+            hidden.append(OneHot(spaces.observation.size))
+        if actions:
+            hidden.append(AppendAction())
+            features, actions = (spaces.observation.size + actions,), 0
+        if network.module is not None:
+            hidden.append(module := network.module.traced(features))
+            features = (module.features,)
+    reads_states = is_discrete and not hidden
 
-    @nn.nowrap
-    def _layer(self, x: jax.Array, name: str, first: bool) -> jax.Array:
-        if first and isinstance(self.spaces.observation, Discrete) and not self.head.takes_action:
-            return Dense(name=name)(partial(_of_states, x))
-        # An image's features are too many to transpose.
-        return Dense(name=name)(partial(jnp.matmul if x.ndim > 2 else product, x.reshape(len(x), -1)))
+    def first(name: str, units: Any) -> Dense:
+        return Dense(name, features, units, reads_states=reads_states, actions=actions)
 
-    @nn.nowrap
-    def _activate(self, x: jax.Array, layer: str, true_width: jax.Array | None) -> jax.Array:
-        mask = None if true_width is None else jnp.arange(x.shape[-1]) < true_width
-        if self.network.layer_norm:
-            x = nn.LayerNorm(use_fast_variance=False, name=f"{layer}_norm")(x, mask=mask)
-        activation = getattr(nn, self.network.activation)
-        x = (partial(activation, approximate=False) if activation is nn.gelu else activation)(x)
-        x = x if mask is None else jnp.where(mask, x, 0)
-        self.sow("activity", f"{layer}_units", (x, jnp.ones(x.shape[-1], bool) if mask is None else mask))
-        return x
+    if network.module is not None and actions:  # or the action's value could not depend on the state
+        hidden = [first("joining", _JOINING_WIDTH), Activation("joining", "relu", _JOINING_WIDTH)]
+        output = Dense("output", (_JOINING_WIDTH,), head.outputs + head.dueling)
+    elif network.hidden:
+        hidden += _BODIES[network.name](network, extent, first)
+        output = Dense("output", (extent.widths[-1],), head.outputs + head.dueling)
+    else:
+        output = first("output", head.outputs + head.dueling)
+    return Trunk(encoder, hidden, output)
+
+
+def _activated(network: Network, layer: str, units: Any) -> list[Step]:
+    norm = [Norm(f"{layer}_norm", units)] if network.layer_norm else []
+    return [*norm, Activation(layer, network.activation, units)]
+
+
+def _convolutions(network: Network, extent: Extent, image: Shape) -> tuple[list[Step], Shape]:
+    """And the shape of their outputs."""
+    steps: list[Step] = []
+    for index, (kernel_size, stride) in enumerate(network.windows()):
+        layer = Convolution(f"conv_{index}", image, extent.channels[index], kernel_size, stride)
+        steps += [layer, *_activated(network, layer.name, layer.channels)]
+        image = layer.outputs
+    return steps, image
+
+
+def _mlp(network: Network, extent: Extent, first: FirstDense) -> list[Step]:
+    layer = first("hidden_0", extent.widths[0])
+    steps = [layer, *_activated(network, layer.name, layer.units)]
+    for index in range(1, len(network.hidden)):
+        layer = Dense(f"hidden_{index}", (layer.units,), extent.widths[index])
+        steps.append(Skippable([layer, *_activated(network, layer.name, layer.units)], index < extent.depth))
+    return steps
+
+
+def _residual(network: Network, extent: Extent, first: FirstDense) -> list[Step]:
+    """SimBa (Lee and others, 2024): a linear embedding, pre-normalised blocks, and a last norm."""
+    width = extent.widths[0]
+    inner = _EXPANSION * width
+    steps: list[Step] = [first("embedding", width)]
+    for index in range(len(network.hidden)):
+        name = f"block_{index}"
+        block = [
+            Norm(f"{name}_norm", width),
+            Mask(width),
+            Dense(f"{name}_in", (width,), inner),
+            Activation(f"{name}_in", network.activation, inner),
+            Dense(f"{name}_out", (inner,), width),
+        ]
+        steps.append(Skippable([Residual(block)], index < extent.depth))
+    return [*steps, Norm("final_norm", width), Mask(width)]
+
+
+_BODIES = {"mlp": _mlp, "residual": _residual}

@@ -33,7 +33,7 @@ def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
     return Group(
         runs=list(runs),
         lanes=lanes_for(shared, len(runs), jax.local_device_count(), backend()),
-        padded_to={"hidden": shared.network.hidden, "channels": shared.network.channels or ()},
+        padded_to=shared.network.sizes(),
     )
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dd_rl.errors import InputError
+from dd_rl.networks.padding import extent_of
 from dd_rl.networks.shapes import Extent
 from dd_rl.planning.planner import template
 from dd_rl.plugins import users_code
@@ -58,10 +59,7 @@ class Blueprint:
             )
         if not self.padded:
             return numbers, None
-        extents = [Extent.of(setup.network, len(self.template.network.hidden)) for setup in setups]
-        fields = [np.array(field, np.int32) for field in zip(*extents, strict=True)]
-        # An empty array among the inputs crashes the compiler of JAX 0.11.2.
-        return numbers, Extent(*(field if field.size else () for field in fields))
+        return numbers, Extent.stacked([extent_of(setup.network, self.template.network) for setup in setups])
 
     @property
     def state_shapes(self) -> State:
@@ -128,7 +126,7 @@ class Blueprints:
     def _find(self, group: Group, setups: Sequence[Setup]) -> Blueprint:
         shared = template(setups)
         if group.padded_to:
-            shared = replace(shared, network=shared.network.model_copy(update=group.padded_to))
+            shared = replace(shared, network=shared.network.with_sizes(group.padded_to))
         padded = any(setup.network != shared.network for setup in setups)
         key = shared.structure(), shared.network, padded
         if key not in self._known:

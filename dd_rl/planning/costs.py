@@ -1,28 +1,11 @@
 """Rough costs, from which the planner chooses shapes and the driver estimates the time left."""
 
-import math
-
 from dd_rl.backends import Backend
 from dd_rl.envs import DMControl, ProceduralLake
-from dd_rl.networks.shapes import parameter_shapes
-from dd_rl.spaces import Box
 from dd_rl.sweep import Setup
 from dd_rl.training.run import is_tabulated
 
 _WIDEST_OWN, _WORTH_THREADS = 768, 10_000_000
-
-
-def _multiply_adds_and_units(setup: Setup) -> tuple[int, int]:
-    """In one row's pass through all of the agent's networks."""
-    spaces, network = setup.env.spaces(), setup.network
-    multiply_adds, units = 0, spaces.observation.size
-    for path, shape in parameter_shapes(network, setup.heads(), spaces).items():
-        if path[-1] == "kernel":
-            places = 1
-            if path[1].startswith("conv_") and isinstance(spaces.observation, Box):
-                places = math.prod(spaces.observation.shape[:2])
-            multiply_adds, units = multiply_adds + places * math.prod(shape), units + places * shape[-1]
-    return multiply_adds, units
 
 
 def _rows(setup: Setup) -> int:
@@ -31,14 +14,14 @@ def _rows(setup: Setup) -> int:
 
 def suits_library(setup: Setup, cores: int) -> bool:
     """Whether a library multiplies faster than XLA's own code: it blocks for the cache, and uses threads."""
-    work = _rows(setup) * _multiply_adds_and_units(setup)[0]
-    wide = max(setup.network.hidden, default=0) > _WIDEST_OWN and _rows(setup) > 1
+    cost = setup.size.cost
+    wide = cost.widest > _WIDEST_OWN and _rows(setup) > 1
     # Convolutions and physics are also slower in a single kernel.
     return (
-        bool(setup.network.channels)
+        cost.convolves
         or isinstance(setup.env, DMControl)
         or wide
-        or (cores > 1 and work > _WORTH_THREADS)
+        or (cores > 1 and _rows(setup) * cost.multiply_adds > _WORTH_THREADS)
     )
 
 
@@ -54,7 +37,7 @@ def compile_seconds(setup: Setup, backend: Backend) -> float:
 def step_seconds(setup: Setup, backend: Backend, lanes: int = 1) -> float:
     """The time for a tile of `lanes` runs to take one environment step each."""
     experience, parameters = setup.experience, setup.parameters()
-    multiply_adds, _ = _multiply_adds_and_units(setup)
+    multiply_adds = setup.size.cost.multiply_adds
 
     def forward(rows: int) -> float:
         return parameters * backend.costs.read + rows * multiply_adds * backend.costs.multiply_add
@@ -67,4 +50,4 @@ def step_seconds(setup: Setup, backend: Backend, lanes: int = 1) -> float:
 
 def working_bytes(setup: Setup) -> int:
     """What one update touches: parameters, moments and gradients, and a batch's activations."""
-    return 16 * setup.parameters() + 8 * _rows(setup) * _multiply_adds_and_units(setup)[1]
+    return 16 * setup.parameters() + 8 * _rows(setup) * setup.size.cost.units

@@ -146,6 +146,7 @@ def _manifest(sweep: Sweep, workers: int, stored: Manifest | None) -> Manifest:
         Cell(
             network=setup.network.resolved(),
             heads=dict(setup.heads()),
+            roles=dict(setup.architecture().roles) if setup.network.sides() else {},
             spaces=setup.env.spaces(),
             parameters=setup.parameters(),
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from dd_rl.backends import Backend
-from dd_rl.networks.shapes import envelope
+from dd_rl.networks.padding import envelope
 from dd_rl.planning import costs
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
@@ -20,7 +20,7 @@ _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning 
 
 def template(setups: Sequence[Setup]) -> Setup:
     """The setup that is compiled for all of `setups`."""
-    return replace(setups[0], network=envelope({setup.network: None for setup in setups}))
+    return replace(setups[0], network=envelope([setup.network for setup in setups]))
 
 
 def typical_steps(sweep: Sweep, setup: Setup) -> int:

@@ -26,7 +26,7 @@ class Description:
     def filled(self, key: str, table: Mapping[str, Any]) -> dict[str, Any]:
         """The table with the default of each setting that it lacks, as one stored before that existed."""
         name = table.get("name")
-        is_named = isinstance(name, str) and key != "optimizer"
+        is_named = isinstance(name, str) and key not in ("network", "optimizer")
         return {**self.defaults.get(str(name) if is_named else key, {}), **table}
 
 

@@ -51,7 +51,7 @@ class Group(BaseModel):
 
     runs: list[int]
     lanes: int
-    # `hidden` and `channels`, where a larger group gave these runs their shape. Otherwise it just holds them.
+    # The network's `sizes`, where a larger group gave these runs their shape. Otherwise it just holds them.
     padded_to: dict[str, tuple[int, ...]] | None = None
 
 
@@ -77,6 +77,7 @@ class Cell(BaseModel):
 
     network: dict[str, Any]
     heads: dict[str, Part]
+    roles: dict[str, tuple[str, ...]] = {}  # the networks of each side, where the sides differ
     spaces: Spaces
     parameters: int
 

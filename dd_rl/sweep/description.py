@@ -12,6 +12,7 @@ from dd_rl.identity import identity
 from dd_rl.identity.fingerprints import Fingerprint, fingerprint
 from dd_rl.identity.origins import BUILT_IN, DEPENDENCIES, is_library, package_of
 from dd_rl.identity.values import digest, is_array, name_of
+from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.settings import Named, Settings
 from dd_rl.store.comparison import Description
@@ -110,6 +111,8 @@ def _roots(key: str, part: Settings) -> dict[str, Any]:
     """What its resolved settings leave unsaid. For a built-in, that is nothing."""
     if isinstance(part, Optimizer):
         return {f"{key}.{name}": each for name, each in part.code().items()}
+    if isinstance(part, Network):
+        return network_roots(part)
     if not isinstance(part, Named):
         return {}
     source = part.source()
@@ -124,6 +127,16 @@ def _roots(key: str, part: Settings) -> dict[str, Any]:
     for name, value in part:
         if name not in ("name", "label") and not _says_it_all(value, may_open_files):
             roots[f"{key}.{name}"] = value
+    return roots
+
+
+def network_roots(network: Network) -> dict[str, Any]:
+    """The user's modules, and those of their fields that are more than data."""
+    roots = {}
+    for key, module in network.modules().items():
+        roots[f"{key}'s class"] = module.cls
+        arguments = module.arguments().items()
+        roots |= {f"{key}.{name}": value for name, value in arguments if not _says_it_all(value, True)}
     return roots
 
 

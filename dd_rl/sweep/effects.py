@@ -11,6 +11,7 @@ from dd_rl.errors import InputError
 from dd_rl.experience import Replay
 from dd_rl.identity import identity
 from dd_rl.interventions import Chain
+from dd_rl.networks import Network
 from dd_rl.settings import Settings, squash
 from dd_rl.spaces import Box
 from dd_rl.sweep.fields import SweepFields
@@ -66,6 +67,9 @@ def _owners(key: str, setup: Setup) -> Sequence[tuple[Settings, str]]:
     """The setup's tables that have this setting, each with its usual spelling."""
     table, _, typed = key.partition(".")
     parts = setup.interventions if table == "interventions" else [getattr(setup, table)]
+    if table == "network" and "." in typed:
+        side, _, typed = typed.partition(".")
+        parts = [setup.network.sides().get(squash(side))]
     return [(part, name) for part in parts if part for name, _ in part if squash(name) == squash(typed)]
 
 
@@ -83,12 +87,7 @@ def _is_changed(key: str, setup: Setup) -> bool:
 
 def _idle(setup: Setup) -> Iterator[tuple[str, str]]:
     """Each dotted key that has no effect on this setup, and why."""
-    network = setup.network
-    if not network.channels:
-        yield "network.kernel_size", "the network has no convolutions"
-        if not network.hidden:
-            yield "network.activation", "the network has no hidden layers"
-            yield "network.layer_norm", "the network has no hidden layers"
+    yield from _idle_in_network(setup)
     optimizer = setup.optimizer
     if optimizer.eps is not None and not optimizer.takes("eps"):
         yield "optimizer.eps", f"{optimizer.title()} has no ε"
@@ -104,6 +103,34 @@ def _idle(setup: Setup) -> Iterator[tuple[str, str]]:
         yield from ((f"agent.{name}", why) for names, why in _idle_in_agent(setup) for name in names.split())
         if type(setup.env) is Roulette and setup.agent.is_neural:
             yield "env.synchronous", "only tabular agents can try every action at once"
+
+
+def _idle_in_network(setup: Setup) -> Iterator[tuple[str, str]]:
+    main, sides = setup.network, setup.network.sides()
+    for side, own in sides.items():
+        yield from ((f"network.{side}.{name}", why) for name, why in _idle_layers(own).items())
+    followers = [(own, own.given()) for own in sides.values()]
+    if not sides or None in map((known := setup.architecture()).side_of, known.neural()):
+        followers.append((main, {}))
+    elif all(own.name == main.name for own in sides.values()):
+        for name in set.intersection(*(set(given) for _, given in followers)):
+            setters = "both sides set their" if len(sides) > 1 else f"network.{next(iter(sides))} sets its"
+            yield f"network.{name}", f"{setters} own"
+    for name, why in _idle_layers(main).items():
+        if all(name in given or name in _idle_layers(own) for own, given in followers):
+            yield f"network.{name}", why
+
+
+def _idle_layers(network: Network) -> dict[str, str]:
+    """Why each of a built-in network's settings has no effect, for those that have none."""
+    if network.module is not None or network.channels:
+        return {}
+    idle = dict.fromkeys(("kernel_size", "stride"), "the network has no convolutions")
+    if not network.hidden:
+        idle |= dict.fromkeys(("activation", "layer_norm"), "the network has no hidden layers")
+    if network.name == "residual":
+        idle["layer_norm"] = "residual blocks are always normalised"
+    return idle
 
 
 def _idle_in_agent(setup: Setup) -> Iterator[tuple[str, str]]:

@@ -39,6 +39,7 @@ from dd_rl.settings import (
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.keys import checked_keys
 from dd_rl.sweep.lists import INTERVENTIONS, PROBES
+from dd_rl.sweep.network_table import with_modules_name
 from dd_rl.sweep.optimizer_table import with_names
 
 MAX_RUNS, MAX_SETUPS = 1_000_000, 50_000
@@ -151,6 +152,11 @@ class SweepFields(Settings):
     optimizer: Optimizer = Optimizer()
     variant: Annotated[Sequence[Variant], BeforeValidator(_variants)] = ()
     grid: Annotated[Mapping[str, Sequence[Any]], PlainValidator(_grid)] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_module(cls, table: Any) -> Any:
+        return with_modules_name(table) if isinstance(table, Mapping) else table
 
     @property
     def last_step(self) -> int | None:

@@ -15,7 +15,7 @@ _MAX_ARRAY_LABEL = 200  # characters; a longer one is cut short, and told apart 
 
 
 def value_label(name: str, value: Any) -> Any:
-    if name in ("hidden", "channels"):
+    if name in ("hidden", "channels") and isinstance(value, list):
         return architecture_label(value)
     if isinstance(value, list):
         text = "/".join(map(str, value))

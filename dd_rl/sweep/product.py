@@ -17,15 +17,18 @@ from dd_rl.experience import Data
 from dd_rl.identity import identity, plain
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
+from dd_rl.networks.settings import SIDES
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
 from dd_rl.settings import MAX_STEPS, Named, explain, spelled, squash
+from dd_rl.spaces import Box, Discrete
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.fields import SweepFields
 from dd_rl.sweep.labels import distinct, intervention_labels, value_label
 from dd_rl.sweep.lists import INTERVENTIONS, has_setting
+from dd_rl.sweep.network_table import network_table
 from dd_rl.sweep.optimizer_table import optimizer_table
 from dd_rl.sweep.setup import Setup
 from dd_rl.sweep.tables import assigned
@@ -35,7 +38,6 @@ _VARIANT_AXIS = 2  # after the agents and environments, and before the grid
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "agent": agent_from,
     "env": env_from,
-    "network": Network.model_validate,
     "optimizer": lambda table: Optimizer.model_validate(table).checked(),
     "data": Data.model_validate,
 }
@@ -77,6 +79,9 @@ def expand(sweep: SweepFields) -> tuple[dict[str, list[Any]], list[Setup]]:
             continue
         if table == "interventions":
             parts = [_having(key, cells_at(axis, index)) for index in ranges[axis]]
+        side, _, rest = name.partition(".")
+        if table == "network" and rest and (side := spelled(side, SIDES) or ""):
+            table, name, parts = f"{table}.{side}", rest, [getattr(part, side) for part in parts]
         tables = [part.resolved() for part in parts]
         name = spelled(name, tables[0]) or name
         # A default that has a name, such as "all", resolves to None.
@@ -84,6 +89,8 @@ def expand(sweep: SweepFields) -> tuple[dict[str, list[Any]], list[Setup]]:
             value_label(name, plain(typed) if each.get(name) is None else each[name])
             for each, typed in zip(tables, values, strict=True)
         ]
+        if table.startswith("network") and name == "name" and len(set(labels)) < len(labels):
+            labels = [part.title() for part in parts]  # modules of one class, with different fields
         if len({type(label) for label in labels}) > 1:
             labels = [str(label) for label in labels]
         clashes = name in taken or endings.count(squash(name)) > 1
@@ -96,17 +103,6 @@ def expand(sweep: SweepFields) -> tuple[dict[str, list[Any]], list[Setup]]:
             if not any(_with_setting(key, cells_at(_VARIANT_AXIS, index))):
                 _changed([taker(key)], {key: variant[key]})
     return {**axes, "seed": list(sweep.seeds)}, setups
-
-
-def merged_table(sweep: SweepFields, agent: Agent, table: str) -> dict[str, Any]:
-    """An agent's `network` or `optimizer`: its defaults, under the sweep's table, under its own."""
-    if table == "optimizer":
-        return optimizer_table(sweep.optimizer, agent, {})
-    layers = [getattr(sweep, table), getattr(agent, table)] if agent.is_neural else []
-    return {
-        **agent.table_defaults.get(table, {}),
-        **{key: value for layer in layers if layer for key, value in layer.given().items()},
-    }
 
 
 def interventions_of(
@@ -160,7 +156,6 @@ def _setup(
         own = tables["agent"].pop(table, None)
         if not agent.is_neural and (own or any(key.startswith(f"{table}.") for key in changes)):
             raise InputError(f"{table}: {agent.kind()} is tabular, and has none; give it a sweep of its own")
-        tables[table] = merged_table(sweep, agent, table)
     if sweep.updates or sweep.data:
         tables["data"] = sweep.data.given() if sweep.data else {}
     for key, value in changes.items():
@@ -169,7 +164,7 @@ def _setup(
             displaced = agent.displaced_by(spelled(name, type(agent).model_fields) or name)
             tables["agent"] = {key: each for key, each in tables["agent"].items() if key != displaced}
     for key, value in changes.items():
-        if not key.startswith(("interventions", "optimizer.")):
+        if not key.startswith(("interventions", "network.", "optimizer.")):
             tables = assigned(tables, key, value)
     tables["optimizer"] = optimizer_table(sweep.optimizer, agent, changes)
     if "data" in tables and not sweep.updates:
@@ -186,13 +181,13 @@ def _setup(
             except ValidationError as error:
                 raise explain(error, table) from None
         parts[table] = built[known_as]
-    agent, env = parts["agent"], parts["env"]
+    written, agent, env = agent, parts["agent"], parts["env"]
     spaces = env.spaces()
     if not agent.can_act(spaces):
         able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
     most_steps = sweep.last_step or min((sweep.episodes or 0) * env.time_limit(), MAX_STEPS)
-    network = parts["network"].fitted(spaces.observation)
+    network = _network(sweep, written, spaces.observation, changes, built)
     setup = Setup(
         agent,
         env,
@@ -206,7 +201,8 @@ def _setup(
         parts.get("data"),
     )
     with users_code(f"setting up {agent.kind()}"):
-        experience, heads = setup.experience, setup.heads()
+        experience, architecture, target = setup.experience, setup.architecture(), agent.target()
+    architecture.check(agent.kind(), () if target is None else target.networks)
     if max(experience.stride, experience.updates * setup.update_rows) > MAX_ROWS:
         raise InputError(
             f"agent: a rollout, and the updates after it, may each have at most {MAX_ROWS:,} rows"
@@ -220,14 +216,29 @@ def _setup(
         )
     for intervention in setup.interventions:
         try:
-            intervention.check(agent, heads, experience if setup.data else agent.experience())
+            intervention.check(agent, architecture.heads, experience if setup.data else agent.experience())
         except InputError as error:
             raise InputError(f"interventions: {intervention.title()}: {error}") from None
-    if network.channels and any(getattr(head, "takes_action", False) for head in heads.values()):
-        raise InputError(
-            f"network.channels: the critics of {agent.kind()} take no convolutions; set it to []"
-        )
     return setup
+
+
+def _network(
+    sweep: SweepFields,
+    agent: Agent,
+    observation: Discrete | Box,
+    changes: Mapping[str, Any],
+    built: dict[Hashable, Any],
+) -> Network:
+    """Cells share it where they can, so that a user's module is imported and traced once for them all."""
+    own = {key: value for key, value in changes.items() if key.startswith("network.")}
+    known_as = "network", type(agent), identity(agent.network), observation, identity(own)
+    if known_as not in built:
+        try:
+            network = Network.model_validate(network_table(sweep.network, agent, own))
+        except ValidationError as error:
+            raise explain(error, "network") from None
+        built[known_as] = network.fitted(observation)
+    return built[known_as]
 
 
 def _titles(table: str, entries: Sequence[Named]) -> list[str]:

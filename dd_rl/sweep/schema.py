@@ -25,7 +25,6 @@ from dd_rl.networks import Network
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from
 from dd_rl.settings import (
-    Settings,
     explain,
     mistake,
     spelled,
@@ -35,11 +34,12 @@ from dd_rl.sweep import effects, file
 from dd_rl.sweep.description import Describer
 from dd_rl.sweep.fields import MAX_RUNS, MAX_SETUPS, SweepFields, check_size
 from dd_rl.sweep.keys import overlaps
-from dd_rl.sweep.optimizer_table import resolved_for_any_name, with_names
-from dd_rl.sweep.product import expand, interventions_of, merged_table
+from dd_rl.sweep.network_table import given_network, network_table
+from dd_rl.sweep.optimizer_table import optimizer_table, resolved_for_any_name, with_names
+from dd_rl.sweep.product import expand, interventions_of
 from dd_rl.sweep.setup import Setup
 
-_TABLES: dict[str, type[Settings]] = {"network": Network, "optimizer": Optimizer}
+_TABLES = ("network", "optimizer")
 
 
 def _written(env: Environment, is_replaced: bool) -> dict[str, Any]:
@@ -149,10 +149,13 @@ class Sweep(SweepFields):
 
         def complete(agent: Agent) -> Agent:
             tables: dict[str, Any] = {
-                name: cls(**merged_table(self, agent, name)) for name, cls in _TABLES.items()
+                "network": Network(**network_table(self.network, agent, {})),
+                "optimizer": Optimizer(**optimizer_table(self.optimizer, agent, {})),
             }
             if spelled("optimizer.name", changed) and not (all_basic and tables["optimizer"].is_basic):
                 tables["optimizer"] = resolved_for_any_name(self.optimizer, agent)
+            if spelled("network.name", changed):  # one network's defaults would be forced on the others
+                tables["network"] = plain(given_network(self.network, agent))
             own = {"interventions": plain(interventions_of(self, agent)) or None}
             return agent.model_copy(update=tables | own) if agent.is_neural else agent
 

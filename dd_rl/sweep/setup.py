@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dd_rl.agents import Agent
+from dd_rl.agents.roles import roles_of
 from dd_rl.envs import Environment
 from dd_rl.experience import Data, Experience, Replay
 from dd_rl.identity import identity
 from dd_rl.interventions import Intervention
 from dd_rl.networks import Network
-from dd_rl.networks.shapes import Part, parameter_count
+from dd_rl.networks.architecture import Architecture, Size
+from dd_rl.networks.shapes import Extent, Part
 from dd_rl.optimizers import Optimizer
 from dd_rl.probes import Probe
 from dd_rl.settings import divide_up
+
+if TYPE_CHECKING:
+    from dd_rl.networks.model import Model
 
 _BATCHED = ("agent", "env", "optimizer")
 _RECENT_STEPS = 256  # the fewest from which an on-policy agent draws a reference batch
@@ -62,8 +67,29 @@ class Setup:
     def lags(self) -> tuple[int, ...]:
         return max((tuple(probe.update_lags()) for probe in self.probes), default=())
 
+    def architecture(self) -> Architecture:
+        """What is known of the networks without their parameters, and without JAX."""
+        heads = self.heads()
+        return Architecture(self.network, heads, self.env.spaces(), roles=roles_of(self.agent, heads))
+
+    def model(self, extent: Extent | None = None, tabulated: bool = False) -> Model:
+        """The networks as functions.
+
+        Args:
+            extent: The run's true sizes, if `network` is padded.
+            tabulated: Whether a view of the parameters holds the outputs for every state.
+        """
+        from dd_rl.networks.model import Model
+
+        known = self.architecture()
+        return Model(known.network, known.heads, known.spaces, extent, tabulated, roles=known.roles)
+
+    @cached_property
+    def size(self) -> Size:
+        return self.architecture().size()
+
     def parameters(self) -> int:
-        return parameter_count(self.network, self.heads(), self.env.spaces())
+        return self.size.parameters
 
     def numbers(self) -> dict[str, Any]:
         """The batched settings, by table."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dd_rl.networks.settings import as_table
 from dd_rl.settings import Named, Settings, mistake, spelled, squash
 
 MAX_KEYS = 200  # each is compared with the others' spellings
@@ -12,6 +13,8 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
     result: dict[str, Any] = {}
     for key, value in table.items():
+        if squash(str(key)) == "network":
+            value = as_table(value)
         if isinstance(value, Settings):
             value = {**({"name": value.kind()} if isinstance(value, Named) else {}), **value.given()}
         leaves = dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}

@@ -12,7 +12,6 @@ from dd_rl.errors import InputError
 from dd_rl.experience.base import Memory
 from dd_rl.interventions import Change, Intervention, Moment
 from dd_rl.networks.model import Params
-from dd_rl.networks.shapes import place_from_output
 from dd_rl.settings import divide_up
 from dd_rl.training import targets
 from dd_rl.training.lanes import Lanes
@@ -103,7 +102,7 @@ def _moment(run: Run, intervention: Intervention, step: jax.Array, actor: Actor,
         heads=model.heads,
         params=learner.params,
         fresh_params=model.initial_params(run.seed, step),
-        place=partial(place_from_output, model.network, model.extent),
+        place=model.place,
         step=step,
         key=noise.key_at(run.seed, noise.Stream.INTERVENTION, step),
         recent=recent,

@@ -40,9 +40,7 @@ class Run:
         """
         setup = template.with_numbers(inputs.numbers)
         setup = replace(setup, env=setup.env.for_seed(inputs.seed))
-        model = Model(
-            template.network, template.heads(), template.env.spaces(), inputs.extent, is_tabulated(template)
-        )
+        model = template.model(inputs.extent, is_tabulated(template))
         return Run(setup, setup.experience, model, inputs.seed)
 
     @property

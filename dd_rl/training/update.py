@@ -15,7 +15,7 @@ from dd_rl.agents.base import Objective
 from dd_rl.backends.product import narrow_by_columns
 from dd_rl.experience import Transition
 from dd_rl.interventions import Update
-from dd_rl.networks.model import Params
+from dd_rl.networks.model import Model, Params
 from dd_rl.training import targets
 from dd_rl.training.lanes import Lanes
 from dd_rl.training.run import Run
@@ -69,7 +69,7 @@ class Updater:
         params, gradient = run.trained_by(objective, learner.params), run.trained_by(objective, gradient)
         optimizer = run.optimizer(params, self.budget_share)
         steps, optimizer_state = optimizer.update(gradient, learner.optimizer[name], params)
-        stepped: Any = optax.apply_updates(params, _after_the_backward_pass(steps, gradient))
+        stepped: Any = optax.apply_updates(params, _after_the_backward_pass(run.bare_model, steps, gradient))
         stepped, optimizer_state = narrow_by_columns((stepped, optimizer_state))
 
         learner = learner._replace(
@@ -112,11 +112,11 @@ class Updater:
         return gradient, loss, memories
 
 
-def _after_the_backward_pass(steps: Any, gradient: Params) -> Any:
+def _after_the_backward_pass(model: Model, steps: Any, gradient: Params) -> Any:
     """Add a zero that depends on the whole backward pass.
 
     XLA can then step the weights in place. Otherwise it copies them, in case that pass still needs them.
     """
-    first_layers = [layers[min(layers)] for layers in gradient.values() if "output" in layers]
+    first_layers = [gradient[name][model.layers(name)[0].name] for name in model.neural() if name in gradient]
     zero = sum(0 * jax.tree.leaves(layer)[0].ravel()[0] for layer in first_layers)
     return jax.tree.map(lambda step: step + zero, steps)

@@ -6,7 +6,8 @@ from scipy.signal import correlate
 
 from dd_rl.networks import Head, Network
 from dd_rl.networks.model import Model
-from dd_rl.networks.shapes import Extent, envelope
+from dd_rl.networks.padding import envelope, extent_of
+from dd_rl.networks.shapes import Extent
 from dd_rl.spaces import Box, Discrete, Spaces
 
 HEADS, SEED = {"q": Head(3)}, jnp.uint32(1)
@@ -24,7 +25,9 @@ def test_first_parameters_are_uniform_within_the_fan_in_bound():
 def test_a_padded_network_starts_as_the_stand_alone_one(hidden):
     spaces, network = Spaces(Box((5,)), Discrete(3)), Network(hidden=hidden)
     outer = envelope([network, Network(hidden=[10, 3, 6])])
-    padded = Model(outer, HEADS, spaces, Extent(*map(jnp.array, Extent.of(network, 3))))
+    padded = Model(
+        outer, HEADS, spaces, jax.tree.map(lambda each: each[0], Extent.stacked([extent_of(network, outer)]))
+    )
     alone, inputs = Model(network, HEADS, spaces), jax.random.normal(jax.random.key(0), (2, 7, 5))
     params = [model.initial_params(SEED) for model in (padded, alone)]
     nonzero = [
