@@ -33,6 +33,7 @@ CHECKS: dict[str, tuple[Any, ...]] = {
         -400,
     ),
     "sac-pendulum": (dd_rl.SAC(), "Pendulum-v1", SMALL, 6, 20_000, -250),
+    "td3-pendulum": (dd_rl.TD3(), "Pendulum-v1", {}, 4, 20_000, -200),
     "random-breakout": (
         {**DOUBLE_DQN, "epsilon_end": 1, "warmup_steps": 10**9},
         "Breakout-MinAtar",
