@@ -237,7 +237,9 @@ class Optimizer(Settings):
         return {key: value for key, value in settings.items() if key not in usual}
 
     def resolved(self) -> dict[str, Any]:
-        return {key: written(value) for key, value in self if key != "eps" or value is not None}
+        settings = {key: written(value) for key, value in self if key != "eps" or value is not None}
+        # In a sweep file, an argument that is left out has its default, which need not be None.
+        return settings | {key: "none" for key, value in (self.model_extra or {}).items() if value is None}
 
     def numbers(self) -> dict[str, float]:
         constants = self._parts().findings.constants
