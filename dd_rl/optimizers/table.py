@@ -262,17 +262,16 @@ class Optimizer(Settings):
                 name to its rate: each network then has an optimiser of its own, after the one clipping.
             resettable: Whether the state is for `cleared`. The steps are the same either way.
         """
-        by_network = isinstance(learning_rate, Mapping)
-
-        def of_network(name: str) -> optax.GradientTransformation:
-            return optax.chain(*self._steps(learning_rate[name] if by_network else learning_rate))
-
         clip = [] if self.max_grad_norm is None else [optax.clip_by_global_norm(self.max_grad_norm)]
-        if resettable and self._is_among(known.ARRAYWISE):
-            return optax.chain(*clip, transformations.for_each_layer(of_network))
-        if by_network:
-            return optax.chain(*clip, transformations.for_each_network(of_network))
-        return optax.chain(*clip, *self._steps(learning_rate))
+        by_layer = resettable and self._is_among(known.ARRAYWISE)
+        if isinstance(learning_rate, Mapping):
+            own = {name: optax.chain(*self._steps(rate)) for name, rate in learning_rate.items()}
+            for_each = transformations.for_each_layer if by_layer else transformations.for_each_network
+            return optax.chain(*clip, for_each(own.__getitem__))
+        steps = self._steps(learning_rate)
+        if by_layer:
+            return optax.chain(*clip, transformations.for_each_layer(lambda _: optax.chain(*steps)))
+        return optax.chain(*clip, *steps)
 
     def _steps(self, learning_rate: Any) -> list[optax.GradientTransformation]:
         loaded, arguments = self._parts(), self._arguments()
@@ -284,10 +283,21 @@ class Optimizer(Settings):
             return [*steps, transformations.adam(learning_rate, **arguments)]
         if self.is_basic and is_usual:
             return [*steps, getattr(optax, self.name)(learning_rate, **arguments)]
-        doing = f"running the optimiser {self.title()}"
-        with users_code(doing):
-            own = (loaded.function or getattr(optax, self.name))(learning_rate=learning_rate, **arguments)
-        return [*steps, transformations.reporting_faults(transformations.with_plain_state(own), doing)]
+        return [*steps, self._any_other(learning_rate, arguments)]
+
+    def _any_other(self, learning_rate: Any, arguments: Mapping[str, Any]) -> optax.GradientTransformation:
+        loaded, doing = self._parts(), f"running the optimiser {self.title()}"
+        function = loaded.function or getattr(optax, self.name)
+
+        def make(traced: Mapping[str, Any]) -> optax.GradientTransformation:
+            with users_code(doing):
+                own = function(**{"learning_rate": learning_rate, **arguments, **traced})
+            return transformations.reporting_faults(transformations.with_plain_state(own), doing)
+
+        if not loaded.findings.decomposes:
+            return make({})
+        traced = {key: value for key, value in arguments.items() if isinstance(value, jax.core.Tracer)}
+        return transformations.one_run_at_a_time(make, {"learning_rate": learning_rate, **traced})
 
     def cleared(self, state: Any, params: Any, chosen: clearing.Chosen, learning_rate: Any) -> optax.OptState:
         """The state, with the chosen parts as they are at the start.

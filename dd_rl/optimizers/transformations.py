@@ -6,6 +6,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
+from dd_rl.backends.devices import unbatched_on_cpu
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.plugins import users_code
 
@@ -47,7 +48,7 @@ def for_each_layer(of_network: Callable[[str], optax.GradientTransformation]) ->
         }
 
     def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        both = {}
+        both: dict[str, Any] = {}
         for name, layers in gradient.items():
             both |= map_layers(of_network(name).update, {name: layers}, state, params)
         return map_layers(itemgetter(0), both), map_layers(itemgetter(1), both)
@@ -73,6 +74,18 @@ def for_each_network(
     return optax.GradientTransformation(init, update)
 
 
+def one_run_at_a_time(
+    make: Callable[[Any], optax.GradientTransformation], numbers: Any
+) -> optax.GradientTransformation:
+    """`make(numbers)`, for an optimiser that decomposes matrices, which a CPU cannot do in a batch."""
+
+    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        step = unbatched_on_cpu(lambda inputs: make(inputs[0]).update(*inputs[1:]))
+        return step((numbers, gradient, state, params))
+
+    return optax.GradientTransformation(make(numbers).init, update)
+
+
 def reporting_faults(inner: optax.GradientTransformation, doing: str) -> optax.GradientTransformation:
     """`inner`, with its exceptions reported as bad input."""
     return optax.GradientTransformation(users_code(doing)(inner.init), users_code(doing)(inner.update))
@@ -88,7 +101,7 @@ def with_plain_state(inner: optax.GradientTransformation) -> optax.GradientTrans
     def init(params: Any) -> Any:
         first = inner.init(params)
         _, later = jax.eval_shape(inner.update, params, first, params)
-        if jax.tree.structure(first) != jax.tree.structure(later):
+        if jax.tree.structure(first) != jax.tree.structure(later):  # type: ignore[operator]
             raise TypeError("its `update` should return a state that is nested as that of its `init` is")
         return jax.tree.map(_packed, first, later)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,8 +18,10 @@ from dd_rl.plugins import users_code
 class Findings(NamedTuple):
     constants: frozenset[str] = frozenset()  # the float arguments that cannot be traced
     follows_rate: bool = True  # false if it reads the learning rate only when its state is made
+    decomposes: bool = False  # whether it may call LAPACK, as for an SVD
 
 
+_DECOMPOSITIONS = re.compile(r"= (svd|eigh?|qr|geqrf|cholesky|lu|schur|triangular_solve)\b")
 _found: dict[Hashable, Findings] = {}
 
 
@@ -54,10 +57,11 @@ def _findings(
     _check_result(function, arguments, title)
     try:
         step = _one_step(function, arguments, ())
-    except (KeyError, ValueError):
+    except (LookupError, ValueError, AssertionError):
         if not is_open:
             raise
-        return Findings(frozenset(floats))  # it is tried again with the real networks, before they train
+        # It is tried again with the real networks, before they train.
+        return Findings(frozenset(floats), decomposes=True)
     traced = floats
     if floats and not can_trace(floats):
         traced = []
@@ -66,7 +70,7 @@ def _findings(
                 traced.append(key)
     rate = step.invars[0]
     follows_rate = any(each is rate for equation in step.eqns for each in equation.invars)
-    return Findings(frozenset(floats) - set(traced), follows_rate)
+    return Findings(frozenset(floats) - set(traced), follows_rate, bool(_DECOMPOSITIONS.search(str(step))))
 
 
 def _check_result(function: Callable[..., Any], arguments: Mapping[str, Any], title: str) -> None:

@@ -146,3 +146,18 @@ def test_networks_with_their_own_rates_are_clipped_together(resettable):
     )
     reference = optax.chain(optax.clip_by_global_norm(1), by_name)
     chex.assert_trees_all_close(*jax.jit(lambda: (train(ours)[0], train(reference)[0]))(), atol=1e-6)
+
+
+def test_one_that_decomposes_matrices_takes_its_runs_in_turn():
+    table = Optimizer(name="galore", rank=1, scale=1.0).checked()
+
+    def lowered(make):
+        """For two runs with different gradients, rates and scales."""
+        trained = jax.vmap(lambda number: train(optax.chain(optax.scale(number), make(number)))[0])
+        return jax.jit(trained).lower(numbers)
+
+    numbers = np.float32([0.1, 0.2])
+    ours = lowered(lambda number: table.with_numbers({"scale": number}).build(number))
+    theirs = lowered(lambda number: optax.contrib.galore(number, rank=1, scale=number))
+    assert ['num_batch_dims = "1"' in each.as_text() for each in (ours, theirs)] == [False, True]
+    chex.assert_trees_all_close(ours.compile()(numbers), theirs.compile()(numbers), atol=1e-5)
