@@ -1,4 +1,4 @@
-"""Checking the keys of an `[optimizer]` table against the arguments of its function."""
+"""Checking the values in an `[optimizer]` table: its functions, and their arguments."""
 
 import inspect
 import re
@@ -6,17 +6,44 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from dd_rl.errors import InputError
+from dd_rl.errors import InputError, suggestion
 from dd_rl.identity import plain
-from dd_rl.identity.values import name_of
-from dd_rl.optimizers.known import written_name
+from dd_rl.identity.values import is_placeholder, name_of
+from dd_rl.optimizers import known
 from dd_rl.plugins import import_object
-from dd_rl.settings import squash
+from dd_rl.settings import spelled, squash, unset_by
 
 REQUIRED = inspect.Parameter.empty
 _REFERENCE = re.compile(r"[\w.-]+:(?!\d)\w+")
 _DECAY_RATES = ("b1", "b2", "b3", "adam_b1", "adam_b2", "momentum", "decay", "rho")
 _DTYPES = ("float32", "bfloat16", "float16")
+
+
+def checked_name(value: Any) -> Any:
+    """The `name` in its usual spelling. JAX is imported only if it is none of the basic four."""
+    if basic := spelled(value, list(known.BASIC)):
+        return basic
+    if is_reference(value):
+        return value
+    if hasattr(value, "init") and hasattr(value, "update"):
+        raise ValueError("should be a function that takes `learning_rate`, not the optimiser that it returns")
+    if callable(value):
+        return known.written_name(value) or value
+    if is_placeholder(value):
+        raise ValueError(
+            f"{value} only stands for a function that cannot be imported; give the function itself"
+        )
+    if name := spelled(value, known.optax_optimizers()):
+        return name
+    usable = [name for name in known.optax_optimizers() if name not in known.REFUSED]
+    raise ValueError(f"{value!r:.60} is unknown; {suggestion(str(value), [*usable, 'module:function'])}")
+
+
+def checked_schedule(value: Any) -> Any:
+    value = unset_by("none")(value)
+    if value is None or callable(value) or is_reference(value):
+        return value
+    raise ValueError(f'should be "module:function", or "none", not {value!r:.60}')
 
 
 class Signature(NamedTuple):
@@ -62,7 +89,7 @@ def written(value: Any) -> Any:
         return plain(value)
     module, _, name = name_of(value).partition(":")
     is_found = getattr(sys.modules.get(module), name, None) is value
-    return written_name(value) or (name_of(value) if is_found else plain(value))
+    return known.written_name(value) or (name_of(value) if is_found else plain(value))
 
 
 def is_reference(value: Any) -> bool:

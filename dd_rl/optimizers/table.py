@@ -10,51 +10,25 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, PrivateAttr, model_validator
 
 from dd_rl.deferred import jax, jnp, optax
-from dd_rl.errors import InputError, shown, suggestion
+from dd_rl.errors import InputError, shown
 from dd_rl.identity import identity, plain
-from dd_rl.identity.values import is_placeholder
 from dd_rl.optimizers import clearing, known, transformations, trial
 from dd_rl.optimizers.arguments import (
     REQUIRED,
     Signature,
     checked_for_optax,
+    checked_name,
+    checked_schedule,
     imported,
     is_plain,
-    is_reference,
     like_default,
     written,
 )
 from dd_rl.other_names import key_advice
 from dd_rl.plugins import users_code
-from dd_rl.settings import NonNegative, Positive, Settings, mistake, respell_keys, spelled, unset_by
+from dd_rl.settings import NonNegative, Positive, Settings, mistake, respell_keys, spelled
 
 _EPS = 1e-8
-
-
-def _name(value: Any) -> Any:
-    if basic := spelled(value, list(known.BASIC)):
-        return basic
-    if is_reference(value):
-        return value
-    if hasattr(value, "init") and hasattr(value, "update"):
-        raise ValueError("should be a function that takes `learning_rate`, not the optimiser that it returns")
-    if callable(value):
-        return known.written_name(value) or value
-    if is_placeholder(value):
-        raise ValueError(
-            f"{value} only stands for a function that cannot be imported; give the function itself"
-        )
-    if name := spelled(value, known.optax_optimizers()):
-        return name
-    usable = [name for name in known.optax_optimizers() if name not in known.REFUSED]
-    raise ValueError(f"{value!r:.60} is unknown; {suggestion(str(value), [*usable, 'module:function'])}")
-
-
-def _schedule(value: Any) -> Any:
-    value = unset_by("none")(value)
-    if value is None or callable(value) or is_reference(value):
-        return value
-    raise ValueError(f'should be "module:function", or "none", not {value!r:.60}')
 
 
 class _Loaded(NamedTuple):
@@ -86,11 +60,11 @@ class Optimizer(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    name: Annotated[Any, BeforeValidator(_name)] = "adam"
+    name: Annotated[Any, BeforeValidator(checked_name)] = "adam"
     weight_decay: NonNegative | None = None
     max_grad_norm: Positive | None = None
     eps: Positive | None = _EPS
-    schedule: Annotated[Any, BeforeValidator(_schedule)] = None
+    schedule: Annotated[Any, BeforeValidator(checked_schedule)] = None
 
     _loaded: _Loaded | None = PrivateAttr(None)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from dd_rl.backends.devices import unbatched_on_cpu
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.plugins import users_code
 
@@ -80,7 +80,7 @@ def one_run_at_a_time(
     """`make(numbers)`, for an optimiser that decomposes matrices, which a CPU cannot do in a batch."""
 
     def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        step = unbatched_on_cpu(lambda inputs: make(inputs[0]).update(*inputs[1:]))
+        step = backend().batchable(lambda inputs: make(inputs[0]).update(*inputs[1:]))
         return step((numbers, gradient, state, params))
 
     return optax.GradientTransformation(make(numbers).init, update)

@@ -15,8 +15,8 @@ import pytest
 
 import dd_rl
 from dd_rl import InputError, Optimizer
+from dd_rl.backends import CPU
 from dd_rl.optimizers import known
-from dd_rl.planning import costs
 from dd_rl.planning.planner import plan_groups
 from tests.helpers import ROOT, assert_same_params, one_run, policy_of
 from tests.optimizers.examples import coupled
@@ -29,7 +29,7 @@ def sweep(**settings):
 
 
 def group_count(**settings):
-    return len(plan_groups(sweep(**settings), "padded", 1, costs.CPU))
+    return len(plan_groups(sweep(**settings), "padded", 1, CPU()))
 
 
 def branching(learning_rate, momentum=0.0, scale=1.0):
@@ -185,7 +185,7 @@ def test_a_sweep_equals_a_plain_optax_loop(train, table, reference):
     results = train(**settings, optimizer=Optimizer(**table, schedule=decay))
 
     _, state = one_run(**settings)
-    data, env = state.actor.memory, dd_rl.FrozenLake()
+    data, env = state.actor.memory["data"], dd_rl.FrozenLake()
     optimal = env.mdp().action_values(env.mdp().values(None, 0.9), 0.9)
 
     def loss(params):
