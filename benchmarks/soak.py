@@ -23,12 +23,12 @@ import dd_rl
 
 # A new process has its imports ready, and finds its program in the compile cache.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["dd_rl.runtime.driver"])
+PROCESSES.set_forkserver_preload(["dd_rl.runtime.driver", "dd_rl.store.trees"])
 
 
 def train(folder: Path, episodes: int, checkpoint_seconds: float) -> None:
     sweep = dd_rl.Sweep(
-        agent=[dd_rl.A2C(), dd_rl.DoubleDQN(buffer_size=2000)],
+        agent=[dd_rl.A2C(), dd_rl.DoubleDQN(buffer_size=60_000)],  # large enough for saves to share chunks
         env=dd_rl.FrozenLake(),
         network={"hidden": [16]},
         seeds=3,

@@ -19,6 +19,7 @@ from dd_rl.networks.model import Model, Params
 from dd_rl.networks.normalizer import Normalizer
 from dd_rl.spaces import Discrete
 from dd_rl.store import checkpoint, commits
+from dd_rl.store.arrays import NETWORKS
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.status import marker_of
 from dd_rl.sweep import Sweep
@@ -149,7 +150,7 @@ def _latest_networks(root: Path, manifest: Manifest, block: Block, group: int) -
     while number := latest():
         try:
             path = commits.checkpoint_path(block.folder(root), number)
-            return checkpoint.read(path, group, with_state=False).networks
+            return unflatten_dict(checkpoint.Checkpoint(path).group(group, only=NETWORKS))
         except InputError:
             if latest() == number:  # otherwise a writer replaced it while we read
                 raise

@@ -60,8 +60,13 @@ class Program:
     def executable(self) -> Any:
         return self._compiled["chunk"].result()
 
-    def compile(self, saved: list[State] | None) -> list[State]:
-        """Compile, and return the states on the devices: `saved` ones, in run order, or first ones."""
+    def compile(self, saved: list[State] | None, meanwhile: Callable[[], Any] = lambda: None) -> list[State]:
+        """Compile, and return the states on the devices.
+
+        Args:
+            saved: The states to go on from, in run order; or None for first ones.
+            meanwhile: Is called once XLA is compiling, when Python has nothing else to do.
+        """
         self._inputs = self._place([batch.inputs for batch in self.batches])
 
         def start(inputs: list[Inputs]) -> list[State]:
@@ -83,7 +88,9 @@ class Program:
             # XLA compiles the first program while Python traces the second.
             first = None if saved else self._compiling(self._sharded(start, _SLOTS), self._inputs)
             sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
-            self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0)).result()
+            compiling = self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0))
+            meanwhile()
+            compiling.result()
             if first:
                 return first.result()(self._inputs)
         assert saved

@@ -9,9 +9,8 @@ from dd_rl.planning.growth import new_numbers
 from dd_rl.planning.plan import Plan, Stored
 from dd_rl.planning.planner import Batching
 from dd_rl.planning.resources import Worker
-from dd_rl.planning.revisions import revisions_since
-from dd_rl.store import commits, division, folder
-from dd_rl.store.manifest import FORMAT_VERSION, Manifest
+from dd_rl.store import commits, division, folder, migrations
+from dd_rl.store.manifest import Manifest
 from dd_rl.store.status import Status, marker_of
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import counted
@@ -63,7 +62,7 @@ def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Calla
             say(f"The newest save in {path} was damaged; {outcome}.")
         status = Status.of([marker_of(root, raised, block)], *raised.budget)
         done[block.name] = 1 if status.complete else min(status.fraction, 0.999)
-    unfinished, outdated = min(done.values(), default=1) < 1, old.format_version < FORMAT_VERSION
+    unfinished, outdated = min(done.values(), default=1) < 1, migrations.is_outdated(old)
     return Stored(old, numbers, done, changed=grown or (unfinished and (regrouped or outdated)))
 
 
@@ -71,7 +70,7 @@ def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Cal
     """Replacing the manifest is the one step that counts, so a crash before it changes nothing."""
     affected = old.blocks if old and changed else [source for source, _ in plan.divisions]
     with folder.changing(root, old, affected):
-        revisions = revisions_since(root, old, plan.sweep) if old else []
+        revisions = migrations.revisions_since(root, old, plan.sweep) if old else []
         plan.manifest.revisions = [*(old.revisions if old else []), *revisions]
         for source, parts in plan.divisions:
             division.divide(root, source, parts)

@@ -9,20 +9,26 @@ import jax
 import numpy as np
 
 from dd_rl.errors import InputError
-from dd_rl.networks.normalizer import Normalizer
+from dd_rl.program.background import in_background
 from dd_rl.program.program import Program
 from dd_rl.runtime.recorder import Recorder
-from dd_rl.store import checkpoint
+from dd_rl.store import checkpoint, commits, migrations
+from dd_rl.store.arrays import BUFFER, Arrays, Name, by_name
 from dd_rl.store.block import BlockWriter
-from dd_rl.store.manifest import FORMAT_VERSION
-from dd_rl.store.migrations.states import upgraded
 from dd_rl.training.state import State
 
 
 def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[State]:
-    """Compile, and return the block's states. `reopened` are the rows whose budget has been raised."""
+    """Compile, and return the block's states.
+
+    Args:
+        program: The block's.
+        writer: Holds the block.
+        reopened: For each row, whether it had finished and its budget has been raised.
+    """
     marker, started = writer.marker, time.perf_counter()
-    states = program.compile(_restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else None)
+    saved = _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else None
+    states = program.compile(saved, meanwhile=partial(in_background, checkpoint.import_orbax))
     if reopened.any():
         recorder = Recorder(program, writer)
         states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
@@ -31,55 +37,65 @@ def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[S
     return states
 
 
-def _networks(state: State) -> dict[str, Any]:
-    """What `load_policy` needs."""
-    normalizer = state.learner.normalizer
-    return {"params": state.learner.params, **({"normalizer": normalizer._asdict()} if normalizer else {})}
-
-
-def _with_networks(state: State, params: Any = None, normalizer: Any = None) -> State:
-    return state._replace(
-        learner=state.learner._replace(params=params, normalizer=normalizer and Normalizer(**normalizer))
-    )
-
-
 def save(program: Program, states: list[State], path: Path) -> None:
-    groups = zip(program.batches, states, strict=True)
-    checkpoint.write(
-        path,
-        (
-            checkpoint.Saved.of(_networks(state), _with_networks(state), batch.slots)
-            for batch, state in groups
-        ),
-    )
+    """Write a checkpoint.
+
+    Args:
+        program: The block's.
+        states: Its groups', on the devices.
+        path: The new checkpoint's folder.
+    """
+    groups = [
+        {name: _InRunOrder(leaf, batch.slots) for name, leaf in by_name(state.named()).items()}
+        for batch, state in zip(program.batches, states, strict=True)
+    ]
+    checkpoint.write(path, groups, commits.previous_path(path))
+
+
+class _InRunOrder:
+    """An array on the devices, without its spare slots. Only the part that is asked for is gathered."""
+
+    def __init__(self, array: jax.Array, slots: np.ndarray) -> None:
+        self.shape, self.dtype = (len(slots), *array.shape[1:]), array.dtype
+        self._array, self._slots = array, slots
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        slots = self._slots[key[0]]
+        shape = np.broadcast_to(0, self.shape)[key].shape
+        result = np.empty(shape, self.dtype)
+        # On a CPU, NumPy can view one device's share where it is, but would copy the whole array.
+        for shard in self._array.addressable_shards:
+            start, stop, _ = shard.index[0].indices(len(self._array))
+            here = (start <= slots) & (slots < stop)
+            result[here] = np.asarray(shard.data)[slots[here] - start, *key[1:]]
+        return result
 
 
 def _restore(program: Program, path: Path) -> list[State]:
-    states, first_states = [], cache(partial(program.compile, None))
+    stored, first_states = checkpoint.Checkpoint(path), cache(partial(program.compile, None))
+
+    def first(index: int) -> Arrays:
+        return by_name(program.batches[index].to_runs(first_states()[index]).named())
+
+    states = []
     for index, batch in enumerate(program.batches):
-        saved = checkpoint.read(path, index)
-        arrays = saved.arrays()
-        if saved.format_version < FORMAT_VERSION:
-            first = batch.to_runs(_with_networks(first_states()[index]))
-            arrays = upgraded(arrays, checkpoint.by_path(first), saved.networks["params"])
-        shapes = _with_networks(batch.blueprint.state_shapes)
-        leaves = [_fitted(name, arrays.get(name), like) for name, like in checkpoint.by_path(shapes).items()]
-        if len(leaves) != len(arrays) or any(leaf is None for leaf in leaves):
+        arrays = migrations.completed(stored.group(index), partial(first, index))
+        named = batch.blueprint.state_shapes.named()
+        leaves = {name: _fitted(name, arrays.get(name), like) for name, like in by_name(named).items()}
+        if misfits := [name for name in arrays | leaves if leaves.get(name) is None]:
             raise InputError(
-                f"the checkpoint {path} does not fit this version's training state; "
-                "resume with the dd-rl that wrote it, or use --fresh"
+                f"the checkpoint {path} does not fit this version's training state, "
+                f"at {'/'.join(misfits[0])}; resume with the dd-rl that wrote it, or use --fresh"
             )
-        states.append(
-            _with_networks(jax.tree.unflatten(jax.tree.structure(shapes), leaves), **saved.networks)
-        )
+        states.append(State.from_named(jax.tree.unflatten(jax.tree.structure(named), leaves.values())))
     return states
 
 
-def _fitted(name: str, array: np.ndarray | None, like: Any) -> np.ndarray | None:
+def _fitted(name: Name, array: np.ndarray | None, like: Any) -> np.ndarray | None:
     """The stored array, if it is `like` today's for each run."""
     if array is None:
         return None
     # A replay buffer has no more rows than the budget can fill, so it lengthens when the budget is raised.
-    if name == ".actor.memory['buffer']" and array.shape[1] < len(like):
+    if name == BUFFER and array.shape[1] < len(like):
         array = np.pad(array, ((0, 0), (0, len(like) - array.shape[1]), (0, 0)))
     return array if (array.shape[1:], array.dtype) == (like.shape, like.dtype) else None

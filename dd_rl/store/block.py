@@ -127,7 +127,7 @@ class BlockWriter:
         self._refuse_if_moved()
         notes.checkpoint += 1
         yield self.checkpoint_path()
-        notes.checksums = commits.checksums(self.checkpoint_path())
+        notes.checksums = commits.checksums(self.checkpoint_path(), notes.checksums)
         # Some file systems round times down, or keep their own clock: a minute allows for both.
         files.flush(
             path

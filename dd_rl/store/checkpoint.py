@@ -1,100 +1,153 @@
-"""Training state on the disk: for each group, its networks by name, and all else as a row of bytes a run."""
+"""A block's training state on the disk: one Orbax checkpoint for the replay buffers, and one for the rest."""
 
-import json
+import importlib
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
-from numcodecs import Zstd
 
 from dd_rl.errors import InputError
-from dd_rl.store.manifest import FORMAT_VERSION
+from dd_rl.settings import divide_up
+from dd_rl.store import migrations
+from dd_rl.store.arrays import BUFFER, STEPS, Array, Arrays, Name
+
+STATE, BUFFERS = "state", "buffers"
+_CHUNK_BYTES = 8 << 20  # unless one run's share is larger
+# A large buffer's rows are cut into slices, so that a save can pass over those that no run has written to.
+_LARGE_BYTES, _MIN_SLICE_BYTES, _MAX_SLICES = 4 << 20, 1 << 19, 64
 
 
-def by_path(tree: Any) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+def import_orbax() -> Any:
+    """The module that uses Orbax. Importing it takes some tenths of a second, so do it when time is spare."""
+    return importlib.import_module("dd_rl.store.trees")
 
 
-class Saved(NamedTuple):
-    """One group's runs, which are on the first axis of each array."""
+def write(path: Path, groups: Sequence[Mapping[Name, Array]], previous: Path | None = None) -> None:
+    """Write a checkpoint, holding only a few chunks of it in memory.
 
-    networks: Any
-    state: np.ndarray
-    layout: list[str]
-    format_version: int = FORMAT_VERSION
-
-    @staticmethod
-    def of(networks: Any, rest: Any, rows: np.ndarray) -> "Saved":
-        """These rows of each array."""
-        leaves = by_path(rest).items()
-        flat = [np.ascontiguousarray(leaf).reshape(len(leaf), -1).view(np.uint8) for _, leaf in leaves]
-        state = np.empty((len(rows), sum(each.shape[1] for each in flat)), np.uint8)
-        for target, source in zip(_columns(state, [each.shape[1] for each in flat]), flat, strict=True):
-            target[:] = source[rows]
-        return Saved(
-            jax.tree.map(lambda leaf: np.asarray(leaf)[rows], networks),
-            state,
-            [f"{path} {leaf.dtype} {list(leaf.shape[1:])}" for path, leaf in leaves],
-        )
-
-    def of_rows(self, rows: np.ndarray) -> "Saved":
-        networks, state = jax.tree.map(lambda leaf: leaf[rows], (self.networks, self.state))
-        return self._replace(networks=networks, state=state)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The state's arrays by their paths."""
-        lines = [re.fullmatch(r"(.*) (\w+) (\[[\d, ]*\])", line) for line in self.layout]
-        kinds = {line[1]: (np.dtype(line[2]), json.loads(line[3])) for line in lines if line}
-        widths = [dtype.itemsize * math.prod(shape) for dtype, shape in kinds.values()]
-        return {
-            path: part.copy().view(dtype).reshape(len(part), *shape)
-            for (path, (dtype, shape)), part in zip(kinds.items(), _columns(self.state, widths), strict=True)
-        }
-
-
-def _columns(state: np.ndarray, widths: list[int]) -> list[np.ndarray]:
-    return np.split(state, np.cumsum(widths)[:-1], axis=1)
-
-
-def write(path: Path, groups: Iterable[Saved]) -> None:
+    Args:
+        path: Its folder, which must be new.
+        groups: Each group's arrays.
+        previous: The checkpoint that these runs went on from. The two share what is unchanged in buffers.
+    """
+    trees, state, buffers = import_orbax(), {}, {}
+    earlier = None if previous is None else Checkpoint(previous)
+    for index, arrays in enumerate(groups):
+        for name, array in arrays.items():
+            if name != BUFFER:
+                state[_key(index), *name] = trees.Chunked(array, _chunk_shape(array))
+                continue
+            slices = _slices(array)
+            chunk_shape, unchanged = _chunk_shape(array, slices), {}
+            if earlier is not None and slices > 1:
+                with suppress(InputError):  # if it is damaged, this one stands alone
+                    steps = arrays[STEPS][(slice(None),)]
+                    unchanged = earlier.unchanged_chunks(index, array.shape, chunk_shape, steps)
+            buffers[_key(index), *name] = trees.Chunked(array, chunk_shape, unchanged)
     path.mkdir(parents=True)
-    for index, group in enumerate(groups):
-        networks = flatten_dict(group.networks)
-        contents = json.dumps(
-            {"networks": list(networks), "layout": group.layout, "format_version": group.format_version}
-        )
-        np.savez(
-            path / f"{index}.npz",
-            *networks.values(),
-            state=np.frombuffer(Zstd(level=1).encode(group.state), np.uint8),
-            contents=np.frombuffer(contents.encode(), np.uint8),
-            allow_pickle=False,
-        )
+    trees.write(path / STATE, state, packed=True)
+    if buffers:
+        trees.write(path / BUFFERS, buffers, packed=False)
 
 
-def read(path: Path, group: int, with_state: bool = True) -> Saved:
-    try:
-        if (path / "networks").is_dir():
-            from dd_rl.store import orbax_checkpoint
+class Checkpoint:
+    """A checkpoint of any version, for reading.
 
-            return Saved(*orbax_checkpoint.read(path, group), format_version=1)
-        with np.load(path / f"{group}.npz", allow_pickle=False) as stored:
-            contents = json.loads(stored["contents"].tobytes())
-            networks = {
-                tuple(name): stored[f"arr_{index}"] for index, name in enumerate(contents["networks"])
-            }
-            state = np.frombuffer(Zstd().decode(stored["state"]) if with_state else b"", np.uint8)
-        runs = len(next(iter(networks.values())))
-        state = state.reshape(runs, state.size // runs)
-        return Saved(unflatten_dict(networks), state, contents["layout"], contents.get("format_version", 2))
-    except MemoryError:
-        raise
-    except Exception as error:  # the zip, Zstandard and Orbax readers raise many kinds
-        raise InputError(
-            f"the checkpoint {path} is damaged or missing; running the sweep again repairs a damaged one"
-        ) from error
+    Args:
+        path: Its folder.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # An old group can only be read whole, and a division asks for the same one again and again.
+        self._old_group = lru_cache(1)(migrations.read_group)
+
+    def group(self, index: int, rows: Any = slice(None), only: tuple[str, ...] | None = None) -> Arrays:
+        """One group's arrays.
+
+        Args:
+            index: The group's place in its block.
+            rows: Which of its runs, as an index along the first axis.
+            only: The top-level names to read, or None for all.
+        """
+        with self._reading():
+            stored: Mapping[Name, Any] | None = self._old_group(self._path, index, only)
+            if stored is None:
+                stored = self._groups[_key(index)]
+            return {name: array[rows] for name, array in stored.items() if only is None or name[0] in only}
+
+    def unchanged_chunks(
+        self, index: int, shape: tuple[int, ...], chunk_shape: tuple[int, ...], steps: np.ndarray
+    ) -> dict[tuple[int, ...], Path]:
+        """The files of a group's buffer that still hold its rows, by their places in the grid of chunks.
+
+        Args:
+            index: The group's place in its block.
+            shape: The buffer's now. If it has lengthened, nothing is shared.
+            chunk_shape: That of its chunks now.
+            steps: How far each run has come now.
+        """
+        with self._reading():
+            if not (self._path / BUFFERS).is_dir():
+                return {}
+            stored = self._groups[_key(index)]
+            if stored[BUFFER].layout != (shape, chunk_shape):
+                return {}
+            before = stored[STEPS][:]
+        written = _written_slices(before, steps, shape[1], chunk_shape[1])
+        in_chunk = np.logical_or.reduceat(written, np.arange(0, shape[0], chunk_shape[0]))
+        places = [(*place, *[0] * (len(shape) - 2)) for place in np.argwhere(~in_chunk).tolist()]
+        return {place: stored[BUFFER].chunk_file(place) for place in places}
+
+    @cached_property
+    def _groups(self) -> dict[str, dict[Name, Any]]:
+        trees, groups = import_orbax(), dict[str, dict[Name, Any]]()
+        arrays = trees.read(self._path / STATE)
+        if (self._path / BUFFERS).is_dir():
+            arrays |= trees.read(self._path / BUFFERS)
+        for name, array in arrays.items():
+            groups.setdefault(name[0], {})[name[1:]] = array
+        return groups
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, ImportError):
+            raise
+        except Exception as error:  # the readers of Orbax, TensorStore and zip files raise many kinds
+            raise InputError(
+                f"the checkpoint {self._path} is damaged or missing; "
+                "running the sweep again repairs a damaged one"
+            ) from error
+
+
+def _key(index: int) -> str:
+    return f"group_{index}"
+
+
+def _slices(buffer: Array) -> int:
+    size = math.prod(buffer.shape) * buffer.dtype.itemsize
+    return 1 if size < _LARGE_BYTES else min(_MAX_SLICES, size // _MIN_SLICE_BYTES)
+
+
+def _chunk_shape(array: Array, slices: int = 1) -> tuple[int, ...]:
+    """Some runs, and one of `slices` parts of the second axis."""
+    runs, *rest = (max(1, size) for size in array.shape)
+    if slices > 1:
+        rest[0] = divide_up(rest[0], slices)
+    chunks = divide_up(runs * math.prod(rest) * array.dtype.itemsize, _CHUNK_BYTES)
+    return divide_up(runs, chunks), *rest
+
+
+def _written_slices(before: np.ndarray, now: np.ndarray, length: int, height: int) -> np.ndarray:
+    """For each run and each slice of `height` rows, whether it has any step from `before` to `now`."""
+    starts = np.arange(0, length, height)
+    first, count = (before % length)[:, None], (now - before)[:, None]
+    # The steps either begin inside the slice, or come round to its first row.
+    begin_inside = (starts <= first) & (first < starts + height)
+    return (begin_inside & (count > 0)) | ((starts - first) % length < count)

@@ -2,6 +2,7 @@
 
 import shutil
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,22 +18,43 @@ def marker_copy_path(folder: Path, number: int) -> Path:
     return checkpoint_path(folder, number).with_suffix(".npz")
 
 
-def checksums(checkpoint: Path) -> dict[str, int]:
+def previous_path(checkpoint: Path) -> Path:
+    """The checkpoint before this one, which may not exist."""
+    return checkpoint.with_name(str(int(checkpoint.name) - 1))
+
+
+def checksums(checkpoint: Path, previous: Mapping[str, int]) -> dict[str, int]:
+    """The CRC-32 of each file, by its path in the checkpoint.
+
+    Args:
+        checkpoint: Its folder.
+        previous: Those of the checkpoint before. A file that the two share is not read again.
+    """
     found = {}
-    for path in checkpoint.glob("*.npz"):
-        with path.open("rb") as file:
-            checksum = 0
-            while part := file.read(1 << 20):
-                checksum = zlib.crc32(part, checksum)
-        found[path.name] = checksum
+    for path in filter(Path.is_file, checkpoint.rglob("*")):
+        name = path.relative_to(checkpoint).as_posix()
+        earlier = previous_path(checkpoint) / name
+        is_shared = name in previous and earlier.exists() and earlier.samefile(path)
+        found[name] = previous[name] if is_shared else _checksum(path)
     return found
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while part := file.read(1 << 20):
+            checksum = zlib.crc32(part, checksum)
+    return checksum
 
 
 def is_intact(folder: Path, marker: Marker) -> bool:
     """Whether the marker's checkpoint is as it was written."""
-    path = checkpoint_path(folder, marker.notes.checkpoint)
+    path, expected = checkpoint_path(folder, marker.notes.checkpoint), marker.notes.checksums
     try:
-        return path.is_dir() and marker.notes.checksums.items() <= checksums(path).items()
+        found = {each.relative_to(path).as_posix(): each for each in path.rglob("*") if each.is_file()}
+        return path.is_dir() and all(
+            name in found and _checksum(found[name]) == checksum for name, checksum in expected.items()
+        )
     except FileNotFoundError:  # a writer has just removed it
         return False
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +19,7 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
     folder = source.folder(root)
     if not (marker := Marker.read(folder / FILE)):
         return
-    # One group is in memory at a time, and consecutive waves mostly come from the same one.
-    saved = lru_cache(1)(partial(checkpoint.read, commits.checkpoint_path(folder, marker.notes.checkpoint)))
+    saved = checkpoint.Checkpoint(commits.checkpoint_path(folder, marker.notes.checkpoint))
     row_of = {run: row for row, run in enumerate(source.runs)}
     starts = np.cumsum([0, *(len(group.runs) for group in source.groups)])
     lengths = {each: max(1, int(marker.committed(each).max())) for each in ("episode", "step")}
@@ -34,12 +32,16 @@ def divide(root: Path, source: Block, parts: Sequence[Block]) -> None:
             with writer.commit() as first:
                 groups = zip(origins, rows, strict=True)
                 checkpoint.write(
-                    first, (saved(int(index)).of_rows(own - starts[index]) for index, own in groups)
+                    first, [saved.group(int(index), own - starts[index]) for index, own in groups]
                 )
             with writer.commit() as second:  # so that there is one to go back to
                 second.mkdir()
-                for file in first.iterdir():
-                    shutil.copyfile(file, second / file.name)
+                # `copytree` would hide a full disk's error number.
+                for path in sorted(first.rglob("*")):
+                    if path.is_dir():
+                        (second / path.relative_to(first)).mkdir()
+                    else:
+                        shutil.copyfile(path, second / path.relative_to(first))
 
 
 def _copy_series(folder: Path, marker: Marker, rows: np.ndarray, writer: BlockWriter) -> None:

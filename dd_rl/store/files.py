@@ -53,10 +53,11 @@ def replace(path: Path, content: bytes, durably: bool = True) -> None:
 
 
 def size(folder: Path) -> int:
-    """The bytes in a folder's files, which a writer may be removing."""
-    total = 0
+    """The bytes in a folder's files, which a writer may be removing. Hard links count once."""
+    sizes = {}
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):
-                total += Path(parent, name).stat().st_size
-    return total
+                status = Path(parent, name).stat()
+                sizes[status.st_dev, status.st_ino] = status.st_size
+    return sum(sizes.values())

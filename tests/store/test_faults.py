@@ -84,8 +84,8 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     ("pattern", "damage", "resumed"),
     [
-        ("checkpoints/2/*", flip_a_bit, 1),
-        ("checkpoints/2/*", Path.unlink, 1),
+        ("checkpoints/2/state/d/*", flip_a_bit, 1),
+        ("checkpoints/2/buffers/*/c.*", Path.unlink, 1),
         ("progress.npz", cut_short, 2),
         ("progress.npz", Path.unlink, 2),
     ],
@@ -102,7 +102,7 @@ def test_a_damaged_newest_save_loses_only_recent_work(half, expected, capsys, pa
 
 
 def test_a_finished_sweep_reports_its_damaged_networks_and_repairs_them(whole, expected):
-    cut_short(largest(whole, "checkpoints/1/*"))
+    cut_short(largest(whole, "checkpoints/1/state/d/*"))
     with pytest.raises(InputError, match="damaged"):
         dd_rl.load_policy(whole, seed=0)
     assert_same(run(whole), expected)

@@ -17,7 +17,7 @@ from dd_rl.identity import plain
 from dd_rl.planning.plan import _manifest
 from dd_rl.store.growth import new_numbers
 from dd_rl.store.manifest import Manifest
-from dd_rl.store.migrations.version_2_digests import class_digest
+from dd_rl.store.migrations.version_2 import class_digest
 
 LAKE = {"name": "ProceduralLake", "size": 4, "levels": 10, "test_levels": 8}
 SCRIPT = """

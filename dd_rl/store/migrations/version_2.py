@@ -1,23 +1,150 @@
-"""Formats 1 and 2 kept the sweep as it was written, and nothing on what each run is.
+"""Format 2: its checkpoints, the fixes made since, and how it told one sweep from another."""
 
-So their runs take today's identities, if the sweep as written is today's and the old digests hold.
-"""
-
+import dataclasses
+import dis
+import hashlib
+import inspect
+import json
 import math
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numcodecs import Zstd
 from pydantic import TypeAdapter
 
 from dd_rl.identity import identity
 from dd_rl.identity.origins import is_library
 from dd_rl.identity.values import name_of
+from dd_rl.plugins import file_digest
 from dd_rl.settings import Named, squash
+from dd_rl.store.arrays import BUFFER, Arrays, Name
 from dd_rl.store.comparison import Description, axis_entries, brief, differences, refusal
-from dd_rl.store.manifest import Identities, Manifest
-from dd_rl.store.migrations.version_2_digests import class_digest
+from dd_rl.store.manifest import Identities, Manifest, Revision
+from dd_rl.store.status import marker_of
+
+# Checkpoints
+
+# In a group that awaits `completed`. As an array, it stays with the runs if their block is divided first.
+INCOMPLETE = ("from_version_2",)
+_KEY = re.compile(r"\.(\w+)|\['(.*?)'\]|\[(?:<flat index )?(\d+)>?\]")
+# How each path in that version's state began, and how its name begins today.
+_NAMES = {
+    ".actor.env_state": "environment/state",
+    ".actor.observation": "environment/observation",
+    ".actor.planned": "environment/planned_action",
+    ".actor.memory": "experience/data",
+    ".actor.progress": "progress",
+    ".actor.episode": "sums/episode",
+    ".actor.interval": "sums/interval",
+    ".learner.optimizer": "optimizer/all",
+    ".learner.averaged_target": "target/averaged",
+    ".learner.loss": "sums/loss",
+    ".learner.previous": "interventions/previous",
+    ".learner.memories": "interventions/memories",
+    ".copied_target": "target/copied",
+    ".measured": "progress/measurements",
+    ".history": "probes/history",
+}
+
+
+class Group(NamedTuple):
+    """Each array has the group's runs on its first axis."""
+
+    networks: Arrays
+    state: np.ndarray  # all else, as a row of bytes for each run
+    layout: list[str]  # the path, type and shape of each array in such a row
+
+
+def holds(checkpoint: Path) -> bool:
+    """Whether the checkpoint in this folder is of format 2."""
+    return any(checkpoint.glob("*.npz"))
+
+
+def read(checkpoint: Path, index: int, with_state: bool) -> Group:
+    with np.load(checkpoint / f"{index}.npz", allow_pickle=False) as stored:
+        contents = json.loads(stored["contents"].tobytes())
+        networks = {tuple(name): stored[f"arr_{place}"] for place, name in enumerate(contents["networks"])}
+        state = np.frombuffer(Zstd().decode(stored["state"]) if with_state else b"", np.uint8)
+    runs = len(next(iter(networks.values())))
+    return Group(networks, state.reshape(runs, state.size // runs), contents["layout"])
+
+
+def renamed(group: Group) -> Arrays:
+    """The group's arrays under today's names."""
+    arrays, start = {**group.networks, INCOMPLETE: np.ones(len(group.state), bool)}, 0
+    for line in group.layout:
+        described, _, sizes = line.rpartition(" [")
+        path, _, dtype = described.rpartition(" ")
+        shape = json.loads(f"[{sizes}")
+        stop = start + np.dtype(dtype).itemsize * math.prod(shape)
+        array, start = group.state[:, start:stop].copy().view(dtype).reshape(len(group.state), *shape), stop
+        if path.startswith(".actor.interval."):
+            # The rewards since the last measurement were not summed, so the next one has no mean.
+            array = np.pad(array, ((0, 0), (0, 1)), constant_values=np.nan)
+        if not path.startswith(".held_out."):  # they are drawn differently now
+            arrays[_name(path)] = array
+    return arrays
+
+
+def _name(path: str) -> Name:
+    if path == ".actor.memory":
+        return BUFFER
+    old = next(old for old in _NAMES if path == old or path.startswith((f"{old}.", f"{old}[")))
+    return *_NAMES[old].split("/"), *map("".join, _KEY.findall(path.removeprefix(old)))
+
+
+def completed(old: Arrays, first: Arrays) -> Arrays:
+    """What `old` lacks is as in `first`, the state that its runs would start with, unless it must be more."""
+    new = {name: array for name, array in old.items() if name != INCOMPLETE}
+    lengths = old["sums", "episode"][..., 1].astype(np.int32)
+    for name in first.keys() - old.keys():
+        if name[:2] == ("environment", "state"):  # our own count of the episode's steps
+            new[name] = lengths
+        elif name == ("progress", "episode_numbers"):
+            places = np.argsort(np.argsort(-lengths, kind="stable"))
+            new[name] = (old["progress", "episodes"][:, None] + places).astype(np.int32)
+        elif name[:2] == ("target", "copied") and name[3] == "params":
+            # Only the target's table was kept. Until the next copy, a partial reset makes do with these.
+            new[name] = old["params", name[2], *name[4:]]
+        else:
+            new[name] = first[name]
+    return new
+
+
+# Fixes that changed what results mean
+
+
+def revisions(root: Path, stored: Manifest, sweep: Any) -> list[Revision]:
+    steps = np.concatenate([marker_of(root, stored, block).steps for block in stored.blocks])
+    if not steps.any():
+        return []
+    fixes = dict.fromkeys(fix for setup in sweep.setups for fix in _fixes(sweep, setup))
+    return [Revision(what=fix, steps=(int(steps.min()), int(steps.max()))) for fix in fixes]
+
+
+def _fixes(sweep: Any, setup: Any) -> Iterator[str]:
+    env, spaces = setup.env, setup.env.spaces()
+    if env.all_observations() is None:
+        yield "Held-out states are now an even sample, which shifts mean_value, true_value and the probes."
+    if env.faults():
+        yield "An environment's time limit, whole-number actions and own `step` are now read as it means."
+    if sweep.episodes and setup.experience.num_envs > 1:
+        yield "Episodes are now numbered as they start, not as they end."
+    if setup.data and spaces.allowed:
+        yield "Fixed data now holds only the actions that a state has."
+    for each in setup.interventions:
+        redraws_all = each.kind() in ("reset", "handover") and getattr(each, "layers", None) is None
+        if each.period() and not redraws_all:
+            yield f"After {each.title()}, a target network now follows only in the layers that it asks for."
+
+
+# What each run is. The manifest kept only the sweep as it was written, and a digest of each user's class.
+# So the runs take today's identities, if the sweep as written is today's and the old digests hold.
 
 
 def identities(root: Path, stored: Manifest, today: Description) -> Identities:
@@ -109,3 +236,58 @@ def _changed_attributes(stored: Mapping[str, Any], instance: Any, today: Descrip
         except ValueError:  # so it is not what could be stored then
             now = name_of(vars(instance)[name])
         yield from differences(f"env.{name}", _comparable(stored[name], today), _comparable(now, today))
+
+
+# The digests of users' classes. Any change here would orphan the stores that have them.
+
+
+def class_digest(cls: type) -> str:
+    """Of its module's file, or for a class in a script or notebook, of what it uses there."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if file and cls.__module__ != "__main__":
+        return file_digest(file)
+    return hashlib.sha256(repr(list(_behaviour(cls, cls.__module__, set()))).encode()).hexdigest()
+
+
+def _behaviour(item: Any, module: str, seen: set[int]) -> Iterator[Any]:
+    """The bytecode and constants of `item`, and of what it refers to in its own module."""
+    parts: list[Any] = []
+    if isinstance(item, bool | int | float | str | bytes | None):
+        yield item
+    elif isinstance(item, tuple | list):
+        parts = list(item)
+    elif isinstance(item, dict):
+        parts = list(item.items())
+    elif isinstance(item, set | frozenset):
+        yield sorted(map(repr, item))
+    elif isinstance(item, CodeType):
+        yield item.co_code, item.co_names
+        parts = list(item.co_consts)
+    elif isinstance(item, property):
+        parts = [item.fget]
+    elif hasattr(item, "__array__") and not isinstance(item, type):
+        yield np.asarray(item).tobytes()
+    elif getattr(item, "__module__", None) == module and id(item) not in seen:
+        seen.add(id(item))
+        function = inspect.unwrap(item)
+        if isinstance(item, type):
+            members = vars(item).items()
+            parts = [
+                value for name, value in members if name == "__init__" or not name.startswith(("__", "_abc"))
+            ]
+        elif isinstance(function, FunctionType):
+            used = [function.__globals__.get(name) for name in _names(function.__code__)]
+            enclosed = list(inspect.getclosurevars(function).nonlocals.values())
+            parts = [function.__code__, function.__defaults__, *used, *enclosed]
+        else:
+            parts = [type(item), getattr(item, "__dict__", None)]
+    elif isinstance(item, SimpleNamespace) or (dataclasses.is_dataclass(item) and not isinstance(item, type)):
+        parts = [getattr(item, "__dict__", None)]
+    for part in parts:
+        yield from _behaviour(part, module, seen)
+
+
+def _names(code: CodeType) -> list[str]:
+    """The global names that the code reads, also in its inner functions."""
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)]
