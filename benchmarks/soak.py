@@ -8,6 +8,7 @@ save. A sweep that finishes is compared and begun again. The exit status is 1 if
 
 import argparse
 import multiprocessing
+import os
 import random
 import tempfile
 import threading
@@ -84,7 +85,10 @@ def is_saving(folder: Path) -> bool:
     """Whether there are signs of a commit that has begun and not ended."""
     names = {path.name for path in folder.glob("blocks/*/checkpoints/*")}
     stray = any(not name.endswith(".npz") and f"{name}.npz" not in names for name in names)
-    return stray or len(names) > 4 or any(folder.glob("blocks/*/metrics.zarr/*/c/*/*.partial"))
+    # Unlike `Path.glob`, a walk passes over a folder that the sweep deletes meanwhile.
+    walks = (os.walk(metrics) for metrics in folder.glob("blocks/*/metrics.zarr"))
+    partial = any(name.endswith(".partial") for walk in walks for _, _, own in walk for name in own)
+    return stray or len(names) > 4 or partial
 
 
 def kill_once(folder: Path, episodes: int, chance: random.Random) -> str:

@@ -28,7 +28,7 @@ def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[S
     """
     marker, started = writer.marker, time.perf_counter()
     saved = _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else None
-    states = program.compile(saved, meanwhile=partial(in_background, checkpoint.import_orbax))
+    states = program.compile(saved, partial(in_background, checkpoint.import_orbax))
     if reopened.any():
         recorder = Recorder(program, writer)
         states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
