@@ -1,11 +1,11 @@
 """All that differs between CPU, GPU and TPU. No other package asks which device it is on."""
 
 from dd_rl.backends.accelerator import Accelerator
-from dd_rl.backends.base import Backend
+from dd_rl.backends.base import Backend, WaveLimits
 from dd_rl.backends.cpu import CPU
 from dd_rl.deferred import jax
 
-__all__ = ["CPU", "Accelerator", "Backend", "backend"]
+__all__ = ["CPU", "Accelerator", "Backend", "WaveLimits", "backend"]
 
 
 def backend() -> Backend:

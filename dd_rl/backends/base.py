@@ -6,9 +6,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from dd_rl.deferred import jax, jnp
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,18 @@ class Backend(ABC):
             uses_library: Whether a library should compute its matrix products, if there is a choice.
         """
         return {}
+
+    def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
+        """`left @ right`, for two matrices."""
+        return left @ right
+
+    def repeated(self, row: jax.Array, count: int) -> jax.Array:
+        """A matrix of `count` copies of `row`, such as a bias."""
+        return jnp.broadcast_to(row, (count, len(row)))
+
+    def laid_out(self, tree: T) -> T:
+        """The arrays of `tree`, stored in the order that suits a loop which updates them."""
+        return tree
 
     def argsort(self, random_bits: jax.Array) -> jax.Array:
         """`jnp.argsort` of the `uint32` array `random_bits`, along its last axis."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dd_rl.backends.base import Backend, Costs, WaveLimits
+from dd_rl.backends.base import Backend, Costs, T, WaveLimits
 from dd_rl.backends.devices import OWN_PRODUCTS, available_host_memory, free_host_memory
 from dd_rl.deferred import jax, jnp
 
@@ -58,6 +58,22 @@ class CPU(Backend):
             "xla_cpu_experimental_ynn_fusion_type": "",
             "xla_backend_optimization_level": 1,  # higher ones only take longer to compile
         }
+
+    def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
+        from dd_rl.backends.product import product  # which imports JAX
+
+        return product(left, right) if left.dtype == right.dtype == jnp.float32 else left @ right
+
+    def repeated(self, row: jax.Array, count: int) -> jax.Array:
+        """The gradient is then a product, which is vectorised where a sum is not."""
+        if count == 1:
+            return super().repeated(row, count)
+        return self.product(jnp.ones_like(row, shape=(count, 1)), row[None])
+
+    def laid_out(self, tree: T) -> T:
+        from dd_rl.backends.product import narrow_by_columns
+
+        return jax.tree.map(narrow_by_columns, tree)
 
     def argsort(self, random_bits: jax.Array) -> jax.Array:
         """A CPU sorts plain numbers many times faster than pairs, so each position is put in a number."""

@@ -5,7 +5,7 @@ itself, a backward pass would transpose every weight matrix.
 """
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,32 +13,19 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-T = TypeVar("T")
+ARRANGED = "arranged_product"  # the scope of the plain products into which `vmap` turns ours
 _VECTOR = 16  # floats
 _FEW_COLUMNS = 6
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
-    """`left @ right`, for two matrices."""
-    if jax.default_backend() != "cpu" or not left.dtype == right.dtype == jnp.float32:
-        return left @ right
+    """`left @ right`, for two float32 matrices."""
     return _bind(left, right, False, False)
 
 
-def repeated(row: jax.Array, count: int) -> jax.Array:
-    """`[count, column]`. On a CPU its gradient is a product, which is vectorised where a sum is not."""
-    if jax.default_backend() != "cpu" or count == 1:
-        return jnp.broadcast_to(row, (count, len(row)))
-    return product(jnp.ones_like(row, shape=(count, 1)), row[None])
-
-
-def narrow_by_columns(tree: T) -> T:
-    """Have a CPU store narrow matrices, such as output layers', by columns, so that their loops vectorise."""
-
-    def stored(leaf: jax.Array) -> jax.Array:
-        return with_layout_constraint(leaf, Layout((1, 0))) if _is_narrow(leaf) else leaf
-
-    return jax.tree.map(stored, tree) if jax.default_backend() == "cpu" else tree
+def narrow_by_columns(array: jax.Array) -> jax.Array:
+    """Store a narrow matrix, such as an output layer's, by columns, so that its loops vectorise."""
+    return with_layout_constraint(array, Layout((1, 0))) if _is_narrow(array) else array
 
 
 def _is_narrow(array: jax.Array) -> bool:
@@ -47,14 +34,14 @@ def _is_narrow(array: jax.Array) -> bool:
 
 def _arranged(left: jax.Array, right: jax.Array, *, flips: tuple[bool, bool]) -> jax.Array:
     """The product of the factors, each transposed first if `flips` says so."""
-    (rows, inner), columns = left.shape[:: -1 if flips[0] else 1], right.shape[not flips[1]]
+    rows, inner = left.shape[::-1] if flips[0] else left.shape
+    columns = right.shape[0] if flips[1] else right.shape[1]
     if inner == 1:
         return left.reshape(rows, 1) * right.reshape(1, columns)
     if rows == 1:  # go along the matrix as it is stored
-        vector, (matrix, flip) = (
-            left.ravel(),
-            (right.T, not flips[1]) if _is_narrow(right) else (right, flips[1]),
-        )
+        vector, matrix, flip = left.ravel(), right, flips[1]
+        if _is_narrow(right):
+            matrix, flip = right.T, not flip
         return (matrix @ vector if flip else vector @ matrix)[None]
     if columns <= _FEW_COLUMNS and not flips[0]:
         return jnp.stack([left @ column for column in (right if flips[1] else right.T)], axis=1)
@@ -95,7 +82,8 @@ def _by_right(cotangent: jax.Array, left: jax.Array, _: Any, *, flips: tuple[boo
 
 
 def _batched(factors: Any, axes: Any, *, flips: tuple[bool, bool]) -> tuple[jax.Array, int]:
-    return jax.vmap(partial(_arranged, flips=flips), tuple(axes))(*factors), 0
+    with jax.named_scope(ARRANGED):
+        return jax.vmap(partial(_arranged, flips=flips), tuple(axes))(*factors), 0
 
 
 # A primitive, since `custom_vjp` would forbid forward-mode derivatives.

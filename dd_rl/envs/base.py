@@ -46,6 +46,9 @@ class Environment(Named):
     """One copy of an environment. The engine batches it."""
 
     draws: ClassVar[int] = 2  # the length of `random_bits`, for a step and the reset that may follow it
+    # These two affect only speed.
+    compile_cost: ClassVar[int] = 1  # of a group of its runs, in ordinary groups
+    suits_library: ClassVar[bool] = False  # whether, like physics, it is slower in a loop that is one kernel
 
     @abstractmethod
     def spaces(self) -> Spaces: ...

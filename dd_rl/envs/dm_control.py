@@ -6,7 +6,7 @@ import contextlib
 import io
 import logging
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import model_validator
 
@@ -58,6 +58,8 @@ class DMControl(Environment):
     name: Annotated[str, one_of(*TASKS)]
     action_repeat: Count = 1
     max_steps_in_episode: Count = 1000  # of the simulation, whatever `action_repeat` is
+
+    suits_library: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _is_installed(self) -> DMControl:

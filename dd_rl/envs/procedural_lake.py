@@ -53,6 +53,7 @@ class ProceduralLake(Solvable):
     max_steps_in_episode: Count | None = None
 
     draws: ClassVar[int] = 4
+    compile_cost: ClassVar[int] = 3  # its solvers outweigh the rest
     constants: ClassVar[frozenset[str]] = frozenset({"hole_density", "dense_hole_density", "slippery"})
 
     _walk: Any = PrivateAttr(None)  # two random bits, from `for_seed`

@@ -42,12 +42,14 @@ class Experience(ABC):
         num_envs: Copies of the environment in one run.
         looks_ahead: Whether each action is chosen a step early, before the update in between, as in SARSA.
         buffer_size: How many of the latest transitions to keep: a multiple of `num_envs`.
+        warmup_steps: For how many steps `ready` is false. Until then, a chunk of steps takes less time.
     """
 
     rollout_steps: int = 1
     num_envs: int = 1
     looks_ahead: bool = False
     buffer_size: int = 0
+    warmup_steps: int = 0
 
     # Whether each step is kept as it happens, so that a run can stop in the middle of a rollout.
     stepwise: ClassVar[bool] = False

@@ -5,14 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from dd_rl.backends.product import product, repeated
+from dd_rl.backends import backend
 
 _MAX_ONE_HOT = 256  # below this, multiplying by one-hot rows beats a gather and its scatter
 
 
 def of_rows(rows: Any, kernel: jax.Array, of_images: bool = False) -> jax.Array:
     """`rows @ kernel`. The features `of_images` are too many for `product`, which may transpose them."""
-    return rows @ kernel if of_images else product(rows, kernel)
+    return rows @ kernel if of_images else backend().product(rows, kernel)
 
 
 def of_states(states: jax.Array | None, kernel: jax.Array) -> jax.Array:
@@ -21,11 +21,11 @@ def of_states(states: jax.Array | None, kernel: jax.Array) -> jax.Array:
         return kernel
     if len(kernel) > _MAX_ONE_HOT:
         return kernel[states]
-    return product(jax.nn.one_hot(states, len(kernel)), kernel)
+    return backend().product(jax.nn.one_hot(states, len(kernel)), kernel)
 
 
 def with_bias(rows: jax.Array, bias: jax.Array) -> jax.Array:
-    return rows + repeated(bias, len(rows))
+    return rows + backend().repeated(bias, len(rows))
 
 
 def convolved(
@@ -64,7 +64,7 @@ def look_up_outputs(table: jax.Array, states: jax.Array) -> jax.Array:
 def _looked_up_tangent(tangent: jax.Array, outputs: jax.Array, _: Any, states: jax.Array) -> jax.Array:
     """A gather's own gradient is a scatter, which keeps a loop from becoming one kernel."""
     one_hot = jax.nn.one_hot(states.ravel(), len(tangent), dtype=tangent.dtype)
-    return product(one_hot, tangent).reshape(outputs.shape)
+    return backend().product(one_hot, tangent).reshape(outputs.shape)
 
 
 _look_up_with_product = jax.custom_jvp(look_up)

@@ -12,6 +12,7 @@ from dd_rl.errors import InputError
 from dd_rl.planning import costs, footprint
 from dd_rl.planning.blueprint import Blueprints, size_in_bytes
 from dd_rl.planning.layout import tile_count
+from dd_rl.planning.modes import by_mode
 from dd_rl.planning.planner import group_seconds, lanes_for
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
@@ -84,7 +85,21 @@ def deal(
 
 
 def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool) -> list[list[Group]]:
-    """Parts of `groups` that each fit in `memory`. Runs that have `started` are not parted for less."""
+    """Cut a worker's share into parts that train one after another.
+
+    Args:
+        blueprints: The sweep's.
+        groups: The share.
+        memory: The bytes in which each wave must fit.
+        started: Whether the runs have a checkpoint. If so, they are parted only for lack of memory.
+    """
+    parts = [groups] if started else by_mode(blueprints, groups)
+    return [wave for part in parts for wave in _fitting(blueprints, part, memory, started)]
+
+
+def _fitting(
+    blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool
+) -> list[list[Group]]:
     # Evenly, so that the last wave is not left with too few runs for the devices.
     compiling = max(1, _compiling(blueprints, groups))
     count = 1 if len(groups) <= _FEW_GROUPS else divide_up(compiling, _WAVE_GROUPS)
@@ -111,7 +126,7 @@ def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started:
 
 
 def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
-    return sum(costs.complexity(blueprints[group].template) for group in groups)
+    return sum(blueprints[group].template.env.compile_cost for group in groups)
 
 
 def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:

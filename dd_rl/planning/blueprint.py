@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dd_rl.backends.operations import Operations, operations_in
 from dd_rl.errors import InputError
 from dd_rl.networks.padding import extent_of
 from dd_rl.networks.shapes import Extent
@@ -17,6 +18,7 @@ from dd_rl.planning.planner import template
 from dd_rl.plugins import users_code
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup, Sweep
+from dd_rl.sweep.computation import traced_step
 from dd_rl.training.initial import initial_state
 from dd_rl.training.lanes import Lanes
 from dd_rl.training.log import Log, Schedule, empty_log, log_lengths
@@ -41,6 +43,7 @@ class _Traced(NamedTuple):
     state: State
     statistic_names: list[str]
     log: Log
+    operations: Operations | None
 
 
 class Blueprint:
@@ -69,6 +72,16 @@ class Blueprint:
     def statistic_names(self) -> list[str]:
         return self._traced.statistic_names
 
+    @property
+    def loop_operations(self) -> Operations | None:
+        """What the training loop holds, or None if all of its code is ours."""
+        return self._traced.operations
+
+    @cached_property
+    def step_operations(self) -> Operations:
+        """What a reset and a step of the environment hold."""
+        return operations_in(traced_step(self.template.env).jaxpr)
+
     def log_shapes(self, schedule: Schedule) -> Log:
         def lengthened(tree: Any, length: int) -> Any:
             return jax.tree.map(lambda leaf: leaf.update(shape=(length, *leaf.shape[1:])), tree)
@@ -84,14 +97,17 @@ class Blueprint:
         template, names = self.template, []
 
         def trace(inputs: Inputs) -> tuple[State, Log]:
-            run, state, one = Run.of(template, inputs), self.start(inputs), jnp.int32(1)
+            run, state = Run.of(template, inputs), self.start(inputs)
             names.extend(run.statistic_names(state.learner, state.actor.observation))
-            log = empty_log(run, state, _SHORTEST)
-            if self._sweep.sources:
-                advance(run, Lanes(1), _SHORTEST, Budget(one, one), one, state, log)
-            return state, log
+            return state, empty_log(run, state, _SHORTEST)
+
+        def loop(inputs: Inputs, state: State, log: Log) -> None:
+            one = jnp.int32(1)
+            advance(Run.of(template, inputs), Lanes(1), _SHORTEST, Budget(one, one), one, state, log)
 
         own = jax.tree.map(lambda leaf: leaf[0], self.inputs([template]))
+        inputs = Inputs(np.uint32(0), *own, np.True_)  # type: ignore[call-arg, arg-type]
+        operations = None
         doing = f"running {template.agent.kind()} in {template.env.kind()}"
         if template.agent.needs_bounds and not template.env.spaces().bounded:
             raise InputError(
@@ -100,12 +116,15 @@ class Blueprint:
             )
         with numerics(self._sweep), users_code(doing):
             template.env.check(needs_ends=self._sweep.episodes is not None)
-            state, log = jax.eval_shape(trace, Inputs(np.uint32(0), *own, np.True_))  # type: ignore[call-arg, arg-type]
+            state, log = jax.eval_shape(trace, inputs)
+            # Tracing the loop takes a while, and we know what our own code holds.
+            if self._sweep.sources or not template.optimizer.is_basic:
+                operations = operations_in(jax.make_jaxpr(loop)(inputs, state, log).jaxpr)
         for name in (log.records.measurement.values.keys() - {"mean_reward"}) & self._sweep.axes.keys():
             raise InputError(
                 f"{name!r} names both a measurement and an axis of the grid; rename the measurement"
             )
-        return _Traced(state, names, log)
+        return _Traced(state, names, log, operations)
 
 
 class Blueprints:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import jax
+import numpy as np
 
 from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprint, Blueprints, size_in_bytes
 from dd_rl.planning.layout import device_count, schedule_for, slot_count
 from dd_rl.planning.planner import typical_steps
-from dd_rl.spaces import Discrete
 from dd_rl.store.block import PENDING_BYTES
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -39,7 +39,7 @@ def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache."""
-    compiling = sum(_GROUP_BYTES * costs.complexity(blueprints[group].template) for group in groups)
+    compiling = sum(_GROUP_BYTES * blueprints[group].template.env.compile_cost for group in groups)
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
     return backend().peak_memory(device_bytes(blueprints, groups), _PROCESS_BYTES + compiling + saving)
@@ -74,5 +74,7 @@ def disk_bytes(blueprints: Blueprints, blocks: Sequence[Sequence[Group]]) -> int
 def _saved_bytes(blueprint: Blueprint) -> int:
     """Floats hardly compress, and a buffer of small integers does to a tenth or so."""
     state = blueprint.state_shapes
-    discrete = isinstance(blueprint.template.env.spaces().observation, Discrete)
-    return size_in_bytes(state) - discrete * size_in_bytes(state.actor.memory) * 9 // 10
+    observations = state.actor.observation  # one for each copy of the environment
+    if observations.ndim == 1 and np.issubdtype(observations.dtype, np.integer):
+        return size_in_bytes(state) - size_in_bytes(state.actor.memory.get("buffer")) * 9 // 10
+    return size_in_bytes(state)

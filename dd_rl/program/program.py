@@ -11,6 +11,7 @@ from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprints, numerics
 from dd_rl.planning.layout import device_count, schedule_for
+from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
 from dd_rl.program.background import in_background
 from dd_rl.program.batch import Batch, Report
@@ -138,11 +139,7 @@ class Program:
         return jax.device_put(tree, NamedSharding(self._mesh, _SLOTS))
 
     def _compiler_options(self) -> dict[str, Any]:
-        devices = len(self.devices)
-        spare = jax.local_device_count() // devices
-        suits_library = any(costs.suits_library(each.template, spare) for each in self.batches)
-        # A user's own products are not arranged for XLA's code, and could be many times slower in it.
-        return backend().compiler_options(devices, suits_library or bool(self.sweep.sources))
+        return compiler_options(self.blueprints, self.groups)
 
 
 def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:

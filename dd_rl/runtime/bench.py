@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from dd_rl.backends import backend
 from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
-from dd_rl.experience import Replay
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.footprint import device_bytes
+from dd_rl.planning.layout import device_count
+from dd_rl.planning.modes import by_mode
 from dd_rl.planning.planner import Batching, plan_groups
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import step_costs
@@ -98,36 +99,54 @@ def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
             longest = max(longest, time.perf_counter() - now)
 
 
+class _Timing(NamedTuple):
+    """Of some groups that share a program. The arrays have an entry for each."""
+
+    step_seconds: np.ndarray  # for a step of all its runs
+    time_limits: np.ndarray
+    episode_steps: np.ndarray
+    runs_timed: int
+    compile_seconds: float
+
+
 def _speed(sweep: Sweep, batching: Batching) -> Speed:
-    """The planner's costs carry the trial's time over to the runs that were not in it."""
-    devices, blueprints = jax.local_device_count(), Blueprints(sweep)
-    groups = plan_groups(sweep, batching, devices, backend())
-    sample, trial = _sample(blueprints, groups, devices)
-    compile_seconds = trial.compile()
-    steps, episodes = trial.rates(_TRIAL_SECONDS)
-    if not steps.any():
-        raise InputError("the runs diverged at once, so there is nothing to time; lower agent.learning_rate")
-
-    def busy_devices(some: Sequence[Group]) -> int:
-        return min(devices, sum(divide_up(len(group.runs), group.lanes) for group in some))
-
-    cost_per_second = steps @ step_costs(blueprints, sample) * busy_devices(groups) / busy_devices(sample)
-    step_seconds = step_costs(blueprints, groups) * [len(group.runs) for group in groups] / cost_per_second
-    limits = np.array([blueprints[group].template.env.time_limit() for group in groups], float)
-    episode_steps = np.minimum(limits, steps.sum() / episodes.sum() if episodes.any() else np.inf)
+    blueprints = Blueprints(sweep)
+    groups = plan_groups(sweep, batching, jax.local_device_count(), backend())
+    timings = [_timing(blueprints, part) for part in by_mode(blueprints, groups)]
+    step_seconds = np.concatenate([each.step_seconds for each in timings])
+    episode_steps = np.concatenate([each.episode_steps for each in timings])
 
     def seconds(episode_length: np.ndarray) -> float:
-        return float(np.sum(step_seconds * (sweep.last_step or (sweep.episodes or 0) * episode_length)))
+        steps = sweep.last_step if sweep.episodes is None else sweep.episodes * episode_length
+        return float(np.sum(step_seconds * steps))
 
     return Speed(
         seeds=len(sweep.seeds),
         runs=sweep.runs,
-        runs_timed=sum(len(group.runs) for group in sample),
+        runs_timed=sum(each.runs_timed for each in timings),
         steps_per_second=sweep.runs / step_seconds.sum(),
-        compile_seconds=compile_seconds * len(groups) / len(sample),
+        compile_seconds=sum(each.compile_seconds for each in timings),
         seconds=seconds(episode_steps),
-        longest_seconds=seconds(limits),
+        longest_seconds=seconds(np.concatenate([each.time_limits for each in timings])),
         episode_steps=float(episode_steps.mean()),
+    )
+
+
+def _timing(blueprints: Blueprints, groups: Sequence[Group]) -> _Timing:
+    """The planner's costs carry a trial's time over to the runs that were not in it."""
+    sample, trial = _sample(blueprints, groups, jax.local_device_count())
+    compile_seconds = trial.compile()
+    steps, episodes = trial.rates(_TRIAL_SECONDS)
+    if not steps.any():
+        raise InputError("the runs diverged at once, so there is nothing to time; lower agent.learning_rate")
+    cost_per_second = steps @ step_costs(blueprints, sample) * device_count(groups) / device_count(sample)
+    limits = np.array([blueprints[group].template.env.time_limit() for group in groups], float)
+    return _Timing(
+        step_seconds=step_costs(blueprints, groups) * [len(group.runs) for group in groups] / cost_per_second,
+        time_limits=limits,
+        episode_steps=np.minimum(limits, steps.sum() / episodes.sum() if episodes.any() else np.inf),
+        runs_timed=sum(len(group.runs) for group in sample),
+        compile_seconds=compile_seconds * len(groups) / len(sample),
     )
 
 
@@ -174,7 +193,7 @@ def _past_warm_up(state: Any, setup: Setup) -> Any:
     """Move the clock on, past priming too. Learning from a buffer of zeros costs what it always does."""
     experience = setup.experience
     once = [each.first_step() for each in setup.interventions if not each.period()]
-    end = max([experience.warmup_steps if isinstance(experience, Replay) else 0, *once])
+    end = max([experience.warmup_steps, *once])
     if end >= setup.most_steps:  # no real run gets that far
         return state
     progress = state.actor.progress

@@ -11,7 +11,6 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from dd_rl.experience import Replay
 from dd_rl.settings import MAX_STEPS
 from dd_rl.sweep import Setup
 
@@ -57,7 +56,7 @@ class Periodic:
 
 @dataclass(frozen=True)
 class Updates:
-    """Learning from a replay buffer, which pauses for a warm-up at the start and whenever that is emptied."""
+    """Learning that pauses for a warm-up, at the start and whenever the memory is emptied."""
 
     warmup_steps: int
     emptyings: list[tuple[int, int]]  # the period and the last step of each intervention that does so
@@ -95,7 +94,7 @@ def kinds_of(setup: Setup) -> list[Kind]:
     own_periods = [each.steps_between() or 0 for each in setup.probes]
     kinds += [Periodic(period, setup.probe_every) for period in own_periods if period > setup.probe_every]
     kinds += [Periodic(period) for each in interventions if (period := each.period())]
-    if isinstance(experience, Replay):
+    if experience.warmup_steps:
         emptyings = [
             (each.period() or 1, each.last_step() or MAX_STEPS)
             for each in interventions

@@ -29,6 +29,15 @@ def computed(env: Any, packages: Iterable[str]) -> dict[str, str]:
         env: The environment. Its batched settings are traced, and so do not count.
         packages: The libraries that its code uses.
     """
+    traced = traced_step(env)
+    libraries = {*packages, *BUILT_IN} - DEPENDENCIES - sys.stdlib_module_names
+    installed = [sys.version, backend().platform, _distributions(), *map(_files, sorted(libraries))]
+    # As a set, since the order and number of operations can follow the hash seed or JAX's caches.
+    return {COMPUTED + digest(str(installed)): digest(str([env.time_limit(), *sorted(set(_parts(traced)))]))}
+
+
+def traced_step(env: Any) -> Any:
+    """The closed jaxpr of a reset of `env` and one step after it."""
     spaces = env.spaces()
     action = np.zeros(spaces.action.size, np.float32) if spaces.continuous else np.int32(0)
 
@@ -38,11 +47,7 @@ def computed(env: Any, packages: Iterable[str]) -> dict[str, str]:
 
     numbers = {name: np.float32(0) for name in env.numbers()}
     with jax.enable_x64(False), users_code(f"running {env.kind()}"):
-        traced = jax.make_jaxpr(play)(numbers, np.zeros(env.draws, np.uint32), action)
-    libraries = {*packages, *BUILT_IN} - DEPENDENCIES - sys.stdlib_module_names
-    installed = [sys.version, backend().platform, _distributions(), *map(_files, sorted(libraries))]
-    # As a set, since the order and number of operations can follow the hash seed or JAX's caches.
-    return {COMPUTED + digest(str(installed)): digest(str([env.time_limit(), *sorted(set(_parts(traced)))]))}
+        return jax.make_jaxpr(play)(numbers, np.zeros(env.draws, np.uint32), action)
 
 
 def _parts(traced: Any) -> Iterator[str]:

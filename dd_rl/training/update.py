@@ -12,7 +12,7 @@ import optax
 
 from dd_rl.agents import Networks
 from dd_rl.agents.base import Objective
-from dd_rl.backends.product import narrow_by_columns
+from dd_rl.backends import backend
 from dd_rl.experience import Transition
 from dd_rl.interventions import Update
 from dd_rl.networks.model import Model, Params
@@ -70,7 +70,7 @@ class Updater:
         optimizer = run.optimizer(params, self.budget_share)
         steps, optimizer_state = optimizer.update(gradient, learner.optimizer[name], params)
         stepped: Any = optax.apply_updates(params, _after_the_backward_pass(run.bare_model, steps, gradient))
-        stepped, optimizer_state = narrow_by_columns((stepped, optimizer_state))
+        stepped, optimizer_state = backend().laid_out((stepped, optimizer_state))
 
         learner = learner._replace(
             params=learner.params | stepped, optimizer=learner.optimizer | {name: optimizer_state}

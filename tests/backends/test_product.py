@@ -3,8 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dd_rl.backends import CPU
-from dd_rl.backends.product import narrow_by_columns, product, repeated
+from dd_rl.backends import CPU, backend
 from tests.conftest import OPTIMISED
 
 # One of each arrangement, with sizes that leave part of a tile over.
@@ -15,7 +14,7 @@ def layer(multiply, spread):
     return lambda x, kernel, bias: jnp.sin(multiply(x, kernel) + spread(bias, len(x))).mean()
 
 
-FAST = layer(lambda x, kernel: product(x, narrow_by_columns(kernel)), repeated)
+FAST = layer(lambda x, kernel: backend().product(x, backend().laid_out(kernel)), backend().repeated)
 PLAIN = layer(jnp.matmul, lambda bias, _: bias)
 
 

@@ -1,0 +1,68 @@
+"""Which groups call a library for their matrix products, and which compile each loop to one kernel.
+
+The mode is an option of a whole program, so groups that differ in it train in different waves.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from dd_rl.backends import backend
+from dd_rl.planning import costs
+from dd_rl.planning.blueprint import Blueprint, Blueprints
+from dd_rl.planning.layout import device_count
+from dd_rl.store.manifest import Group
+from dd_rl.sweep import Setup
+
+_WIDEST_LAYER = 768  # that XLA's own code multiplies as fast as the library
+_WORTH_THREADS = 10_000_000  # multiply-adds in an update's forward pass
+# Within one kernel a plain product can be 30 times slower. Below this size, the kernel saves more than that.
+_LARGE_PRODUCT = 1 << 14  # multiply-adds
+_HUGE_STEP = 5000  # operations in an environment's reset and step. Freeway, gymnax's largest, has 4,300.
+
+
+def compiler_options(blueprints: Blueprints, wave: Sequence[Group]) -> dict[str, Any]:
+    """XLA's options for the program of `wave`. If a stored wave mixes the modes, it gets the library's."""
+    return backend().compiler_options(device_count(wave), any(_library_users(blueprints, wave)))
+
+
+def by_mode(blueprints: Blueprints, groups: Sequence[Group]) -> list[list[Group]]:
+    """`groups`, in one list for each mode that they need, with the single kernels first."""
+    devices = device_count(groups)
+    if backend().compiler_options(devices, True) == backend().compiler_options(devices, False):
+        return [list(groups)]
+    modes = _library_users(blueprints, groups)
+    return [
+        [group for group, own in zip(groups, modes, strict=True) if own == mode]
+        for mode in sorted(set(modes))
+    ]
+
+
+def _library_users(blueprints: Blueprints, groups: Sequence[Group]) -> list[bool]:
+    cores_each = jax.local_device_count() // device_count(groups)
+    return [
+        _shapes_need_library(blueprints[group].template, cores_each) or _code_needs_library(blueprints[group])
+        for group in groups
+    ]
+
+
+def _shapes_need_library(setup: Setup, cores: int) -> bool:
+    """A library blocks large products for the cache, and spreads them over a device's `cores`."""
+    cost, rows = setup.size.cost, costs.rows_in_update(setup)
+    if cost.convolves or setup.env.suits_library:
+        return True
+    if cost.widest > _WIDEST_LAYER and rows > 1:
+        return True
+    return cores > 1 and rows * cost.multiply_adds > _WORTH_THREADS
+
+
+def _code_needs_library(blueprint: Blueprint) -> bool:
+    """Whether code that is not ours has large products of its own, or is too much for one kernel."""
+    loop = blueprint.loop_operations
+    if loop is None:
+        return False
+    if loop.largest_product >= _LARGE_PRODUCT:
+        return True
+    # The loop holds the step, so most environments need no trace of their own.
+    return loop.total >= _HUGE_STEP and blueprint.step_operations.total >= _HUGE_STEP
