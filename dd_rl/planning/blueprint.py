@@ -118,7 +118,7 @@ class Blueprint:
             template.env.check(needs_ends=self._sweep.episodes is not None)
             state, log = jax.eval_shape(trace, inputs)
             # Tracing the loop takes a while, and we know what our own code holds.
-            if self._sweep.sources or not template.optimizer.is_basic:
+            if self._sweep.sources or template.network.modules() or not template.optimizer.is_basic:
                 operations = operations_in(jax.make_jaxpr(loop)(inputs, state, log).jaxpr)
         for name in (log.records.measurement.values.keys() - {"mean_reward"}) & self._sweep.axes.keys():
             raise InputError(
