@@ -48,7 +48,7 @@ class DQN(ValueAgent, ReplayAgent):
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"critic": ("q",)}
 
     def heads(self, spaces: Spaces) -> dict[str, Head]:
-        return {"q": Head(spaces.action.size, per_action=True, **({"dueling": True} if self.dueling else {}))}
+        return {"q": Head(spaces.action.size, per_action=True, dueling=self.dueling)}
 
     def numbers(self) -> dict[str, float]:
         # `epsilon_steps` is a count, but it shapes nothing in the program.

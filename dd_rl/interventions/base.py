@@ -81,10 +81,6 @@ class Intervention(Named):
     def check(self, agent: Agent, heads: Mapping[str, Part], experience: Experience) -> None:
         """Raise an `InputError` that starts with a key, if the settings do not suit this agent."""
 
-    def needs_units(self) -> bool:
-        """Whether `act` calls `run.units`, which not every network can answer."""
-        return False
-
     def period(self) -> int | None:
         """The steps between calls of `act`."""
         return None

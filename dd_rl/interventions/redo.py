@@ -30,9 +30,6 @@ class ReDo(Intervention):
     def recent_rows(self) -> int:
         return self.batch_size
 
-    def needs_units(self) -> bool:
-        return True
-
     def act(self, run: Moment) -> Change:
         params: dict[str, Any] = {}
         cleared: dict[str, Any] = {}

@@ -9,6 +9,7 @@ from dd_rl.agents.roles import Role, networks_of
 from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp, optax
 from dd_rl.networks import Head
+from dd_rl.networks.dormancy import dormant_units
 from dd_rl.probes.base import Probe, Scheduled, Snapshot
 from dd_rl.settings import NonNegative
 
@@ -38,8 +39,7 @@ class Dormancy(_OfUnits):
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         dormant, units = [], []
         for outputs, real in (layer for activity in self.activities(run) for layer in activity.layers):
-            strength = jnp.abs(outputs).mean(0)
-            dormant.append(real & (strength * real.sum() <= self.threshold * strength.sum()))
+            dormant.append(dormant_units(outputs, real, self.threshold))
             units.append(real)
         return (
             {"dormant_fraction": jnp.concatenate(dormant).sum() / jnp.concatenate(units).sum()}

@@ -9,9 +9,10 @@ from flax.traverse_util import flatten_dict
 
 from dd_rl import noise
 from dd_rl.errors import InputError
-from dd_rl.experience.base import Memory
+from dd_rl.experience.base import Memory, Transition
 from dd_rl.interventions import Change, Intervention, Moment
 from dd_rl.networks.model import Params
+from dd_rl.networks.units import Units
 from dd_rl.settings import divide_up
 from dd_rl.training import targets
 from dd_rl.training.lanes import Lanes
@@ -97,6 +98,17 @@ def _moment(run: Run, intervention: Intervention, step: jax.Array, actor: Actor,
         random_bits = noise.draw(run.seed, step[None], {stream: count})[stream][0]
         rows = experience.any_rows(random_bits, step, buffer_start(run, step - experience.stride))
         recent = experience.recall(actor.memory, run.no_rollout(actor.observation), rows)
+
+    def units(name: str, batch: Transition) -> list[Units]:
+        if name not in model.neural():
+            return []
+        if not model.settings(name).knows_its_units():
+            raise InputError(
+                f"interventions: {intervention.title()} acts on single units, and your module cannot "
+                'say which weights lead into and out of one; use the network "mlp" or "residual"'
+            )
+        return model.units(name, learner.params, batch.observation, batch.action)
+
     return Moment(
         agent=run.agent,
         heads=model.heads,
@@ -106,7 +118,7 @@ def _moment(run: Run, intervention: Intervention, step: jax.Array, actor: Actor,
         step=step,
         key=noise.key_at(run.seed, noise.Stream.INTERVENTION, step),
         recent=recent,
-        units=lambda name, batch: model.units(name, learner.params, batch.observation, batch.action),
+        units=units,
     )
 
 

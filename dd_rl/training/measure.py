@@ -55,8 +55,13 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
             policies["greedy"] = final.greedy().probabilities
     elif run.setup.evaluate:
         values |= evaluate(snapshot, state.held_out, run.seed)
-    methods = agent.final_policy, agent.action_values, agent.value
-    values |= run.env.measure(Behaviour(*(partial(each, online) for each in methods), agent.gamma))
+    behaviour = Behaviour(
+        partial(agent.final_policy, online),
+        partial(agent.action_values, online),
+        partial(agent.value, online),
+        agent.gamma,
+    )
+    values |= run.env.measure(behaviour)
     if (data := run.experience.data_set(state.actor.memory)) is not None:
         values |= fit_error(snapshot, data)
     for probe in run.setup.probes:
