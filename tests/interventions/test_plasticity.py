@@ -49,14 +49,12 @@ def test_redo_at_threshold_zero_revives_dead_units_and_leaves_the_outputs(agent)
 
 
 def test_redo_lowers_the_dormant_share(train):
-    agent = {**DQN, "learning_rate": 0.02, "update_every": 1}
     results = train(
-        agent=agent,
+        agent=dd_rl.DQN(),
         network={"hidden": [32, 32]},
-        grid={"interventions": [[], [dd_rl.ReDo(every=90)]]},
+        grid={"interventions": [[], ["redo"]]},
         probes=["dormancy"],
-        steps=2000,
-        probe_every=100,
+        steps=20_000,
         seeds=4,
     )
     plain, recycled = results.dormant_fraction.mean(["agent", "seed", "step"])
