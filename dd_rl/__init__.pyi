@@ -37,6 +37,7 @@ from .interventions import L2Init as L2Init
 from .interventions import Priming as Priming
 from .interventions import ReDo as ReDo
 from .interventions import Reset as Reset
+from .metric import Metric as Metric
 from .networks import Head as Head
 from .networks import Network as Network
 from .networks import Vector as Vector

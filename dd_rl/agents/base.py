@@ -11,6 +11,7 @@ from pydantic import Field
 from dd_rl.deferred import jax
 from dd_rl.distributions import Distribution
 from dd_rl.experience import Experience, Transition
+from dd_rl.metric import Metric
 from dd_rl.networks import Network
 from dd_rl.networks.shapes import Part
 from dd_rl.optimizers import Optimizer
@@ -95,6 +96,7 @@ class Agent(Named):
     needs_bounds: ClassVar[bool] = False  # whether its continuous actions never leave ±1
     # The names of the networks that make up its "actor" and its "critic".
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    metrics: ClassVar[Mapping[str, Metric]] = {}  # what its `statistics` mean, by name
 
     def kind(self) -> str:
         from dd_rl.agents import BUILT_IN

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from dd_rl.deferred import jax, jnp
 from dd_rl.errors import InputError
+from dd_rl.metric import Metric
 from dd_rl.settings import Named
 from dd_rl.spaces import Spaces
 
@@ -49,6 +50,8 @@ class Environment(Named):
     # These two affect only speed.
     compile_cost: ClassVar[int] = 1  # of a group of its runs, in ordinary groups
     suits_library: ClassVar[bool] = False  # whether, like physics, it is slower in a loop that is one kernel
+    # What the variables of `statistics`, `value_summaries` and `measure` mean, by name.
+    metrics: ClassVar[Mapping[str, Metric]] = {}
 
     @abstractmethod
     def spaces(self) -> Spaces: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Protocol
 
 from dd_rl.deferred import jax, jnp
@@ -9,6 +10,25 @@ from dd_rl.envs.base import Behaviour
 from dd_rl.envs.lake_levels import Pool, Split
 from dd_rl.envs.lake_solver import Lakes
 from dd_rl.envs.lake_tiles import by_tile, observe, rows_at
+from dd_rl.metric import Metric
+
+_return = partial(Metric, better="higher", kind="return", figure="generalization")
+_error = partial(Metric, scale="log", better="lower", kind="error", figure="generalization")
+METRICS = {
+    "test_return": _return("Held-out return", order=1, headline=True, summary=True, training="train_return"),
+    "train_return": _return("Training return", order=2, summary=True),
+    "generalization_gap": Metric(
+        "Training − held-out return", better="lower", figure="generalization", order=3
+    ),
+    "test_error": _error("Held-out error", order=4, headline=True, summary=True, training="train_error"),
+    "train_error": _error("Error on the training levels", order=5),
+    "test_critic_error": _error(
+        "Critic's held-out error", order=6, headline=True, training="train_critic_error"
+    ),
+    "train_critic_error": _error("Critic's error on the training levels", order=7),
+    "dense_return": _return("Return, dense", order=11),
+    "large_return": _return("Return, large", order=12),
+}
 
 
 class Levels(Protocol):

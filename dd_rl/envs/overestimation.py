@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, ClassVar
 
@@ -13,6 +14,7 @@ from dd_rl.distributions import normal
 from dd_rl.envs.base import Outcome
 from dd_rl.envs.finite import FiniteEnvironment
 from dd_rl.envs.mdp import MDP
+from dd_rl.metric import Metric
 from dd_rl.settings import Count, Flag, NonNegative, Real, Whole, whole_number
 
 _A, _B, _END = range(3)
@@ -38,6 +40,7 @@ class MaximizationBias(FiniteEnvironment):
 
     draws: ClassVar[int] = 3
     constants: ClassVar[frozenset[str]] = frozenset({"reward_mean"})
+    metrics: ClassVar[Mapping[str, Metric]] = {"left": Metric("Share of episodes that go left")}
 
     def mdp(self) -> MDP:
         return _bias_mdp(self.actions, self.reward_mean)
@@ -69,6 +72,8 @@ class Roulette(FiniteEnvironment):
 
     synchronous: Flag = True
     max_steps_in_episode: Count = 1000
+
+    metrics: ClassVar[Mapping[str, Metric]] = {"bet_value": Metric("Mean value of the bets", units="$")}
 
     def mdp(self) -> MDP:
         return _roulette_mdp()

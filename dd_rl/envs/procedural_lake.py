@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from dd_rl import noise
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import normal
 from dd_rl.envs.base import Behaviour, Outcome, look_up
-from dd_rl.envs.lake_generalization import generalization
+from dd_rl.envs.lake_generalization import METRICS, generalization
 from dd_rl.envs.lake_levels import Pool, Split, level_pool
 from dd_rl.envs.lake_solver import Lakes, next_tiles
 from dd_rl.envs.lake_tiles import WINDOW, by_tile, observe, rows_at
 from dd_rl.envs.solvable import Solvable
+from dd_rl.metric import Metric
 from dd_rl.settings import Count, Flag, Fraction, NonNegative, Whole, mistake, whole_number
 from dd_rl.spaces import Box, Discrete, Spaces
 
@@ -55,6 +57,7 @@ class ProceduralLake(Solvable):
     draws: ClassVar[int] = 4
     compile_cost: ClassVar[int] = 3  # its solvers outweigh the rest
     constants: ClassVar[frozenset[str]] = frozenset({"hole_density", "dense_hole_density", "slippery"})
+    metrics: ClassVar[Mapping[str, Metric]] = METRICS
 
     _walk: Any = PrivateAttr(None)  # two random bits, from `for_seed`
 

@@ -92,6 +92,13 @@ def hooks(cls: type) -> set[str]:
     return names
 
 
+def only_describes(cls: type, name: str) -> bool:
+    """Whether the member is a plug-in's `metrics`, which says how results read and cannot change them."""
+    return name == "metrics" and any(
+        package_of(base.__module__) == "dd_rl" and name in vars(base) for base in cls.__mro__
+    )
+
+
 def attributes(value: Any) -> dict[str, Any]:
     """An object's attributes, less those that it only caches."""
     cls = type(value)

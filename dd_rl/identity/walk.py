@@ -193,6 +193,8 @@ class Walk:
             used = everything or name.startswith("__") or name in hooks or self._is_used(name)
             if not used and (is_method or is_record):
                 continue
+            if any(members.only_describes(heir, name) for heir in heirs) and name not in self._known.names:
+                continue
             self._note(f"{path}.{name}", member)
             # A library may add members to the class. One of the user's can matter just by being there.
             overrides = any(hasattr(base, name) for base in cls.__bases__)

@@ -17,6 +17,7 @@ from dd_rl.planning import blocks, footprint
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.planner import Batching, lanes_for, plan_groups
 from dd_rl.planning.resources import Worker, memory_budget
+from dd_rl.probes.declarations import collect_metrics
 from dd_rl.store import files
 from dd_rl.store.manifest import Block, Cell, Group, Manifest
 from dd_rl.sweep import Sweep
@@ -156,6 +157,11 @@ def _manifest(sweep: Sweep, workers: int, stored: Manifest | None) -> Manifest:
         sweep=sweep.resolved(),
         sources=sweep.sources,
         identities=sweep.described().identities,
+        metrics=collect_metrics(
+            (part for setup in sweep.setups for part in (setup.agent, setup.env)),
+            (probe for setup in sweep.setups for probe in setup.probes),
+            fixed_data=any(setup.data for setup in sweep.setups),
+        ),
         axes=sweep.axes,
         cells=cells,
         blocks=[],

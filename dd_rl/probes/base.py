@@ -11,6 +11,7 @@ from dd_rl.agents import Agent
 from dd_rl.agents.base import Functions
 from dd_rl.deferred import jax
 from dd_rl.envs import Environment
+from dd_rl.metric import Metric
 from dd_rl.settings import Count, Named
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Snapshot:
 class Probe(Named):
     uses_loss: ClassVar[bool] = False
     gives_way: ClassVar[bool] = False  # to an earlier probe's variable of the same name, rather than clashing
+    metrics: ClassVar[Mapping[str, Metric]] = {}  # what its variables mean, by name
 
     def kind(self) -> str:
         from dd_rl.probes import BUILT_IN

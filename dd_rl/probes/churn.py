@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
@@ -10,6 +11,7 @@ from dd_rl.agents.families import ValueAgent
 from dd_rl.agents.roles import action_critics
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Categorical, mean_change
+from dd_rl.metric import Metric
 from dd_rl.probes.base import Scheduled, Snapshot
 from dd_rl.settings import Whole, whole_number
 
@@ -33,6 +35,16 @@ class Churn(Scheduled):
     """The change in greedy actions, values and policy over the last `lags` updates."""
 
     lags: Lags = (1, 2, 5, 10, 20)
+
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "greedy_churn": Metric("Share of greedy actions changed", order=1, compared_with=("entropy",)),
+        "value_churn": Metric("Change in all values", order=2),
+        "greedy_value_churn": Metric("Change in the greedy action's value", order=3),
+        "policy_churn": Metric("Change in the policy", order=4, compared_with=("entropy",)),
+        "clip_violations": Metric("Share of ratios outside the clip range", order=5),
+        "critic_churn": Metric("Change in value due to the critic", order=6),
+        "actor_churn": Metric("Change in value due to the actor", order=7),
+    }
 
     def update_lags(self) -> tuple[int, ...]:
         return self.lags

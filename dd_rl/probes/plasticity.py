@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from dd_rl.agents.roles import Role, networks_of
 from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp, optax
+from dd_rl.metric import Metric
 from dd_rl.networks import Head
 from dd_rl.networks.dormancy import dormant_units
 from dd_rl.probes.base import Probe, Scheduled, Snapshot
@@ -36,6 +37,12 @@ class Dormancy(_OfUnits):
 
     threshold: NonNegative = 0.025
 
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "dormant_fraction": Metric(
+            "Share of dormant units", figure="probes", order=1, compared_with=("entropy",)
+        )
+    }
+
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         dormant, units = [], []
         for outputs, real in (layer for activity in self.activities(run) for layer in activity.layers):
@@ -50,6 +57,10 @@ class Dormancy(_OfUnits):
 
 class Rank(_OfUnits):
     """The last hidden layer's effective rank: the exponential of the entropy of its singular values."""
+
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "effective_rank": Metric("Effective rank", figure="probes", order=2, compared_with=("entropy",))
+    }
 
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         ranks = [effective_rank(activity.features) for activity in self.activities(run)]
@@ -68,6 +79,10 @@ class Norms(Scheduled):
 
     uses_loss: ClassVar[bool] = True
     gives_way: ClassVar[bool] = True  # since it may come unasked
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "weight_norm": Metric("Weight norm", figure="probes", order=5),
+        "gradient_norm": Metric("Gradient norm", figure="probes", order=6, heavy_tailed=True),
+    }
 
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         if not run.agent.is_neural:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp
+from dd_rl.metric import Metric
 from dd_rl.probes.base import Scheduled, Snapshot
 from dd_rl.settings import Count, Whole, whole_number
+
+_metric = partial(Metric, figure="probes", compared_with=("entropy", "test_return"), heavy_tailed=True)
 
 
 class Sharpness(Scheduled):
@@ -18,6 +22,10 @@ class Sharpness(Scheduled):
     iterations: Annotated[int, whole_number(2, 1000), Whole] = 24
 
     uses_loss: ClassVar[bool] = True
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "sharpness": _metric("Sharpness", order=3),
+        "relative_sharpness": _metric("Relative sharpness", order=4),
+    }
 
     def measure(self, run: Snapshot) -> dict[str, jax.Array]:
         from jax.flatten_util import ravel_pytree

@@ -39,6 +39,9 @@ def prepare(
                 old = None
             if changed or plan.divisions:
                 _apply(plan, root, old, changed, say)
+            elif old and old.metrics not in (None, plan.manifest.metrics):
+                with folder.changing(root, old, []):  # only the titles and the like, so training may go on
+                    old.model_copy(update={"metrics": plan.manifest.metrics}).write(root)
             return plan
         except folder.Replanned:
             fresh = False

@@ -13,7 +13,8 @@ import xarray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from dd_rl.store import series
+from dd_rl.metric import Metric, quantity_of
+from dd_rl.store import migrations, series
 from dd_rl.store.manifest import LAG_MARK, Manifest, lagged_name
 from dd_rl.store.marker import Marker
 from dd_rl.store.status import snapshot
@@ -126,6 +127,9 @@ def load(path: str | PathLike[str]) -> xarray.Dataset:
             finals = np.stack([final(part) for part in parts], axis=-1)
             variables[f"final_{name}"] = (*axes, *extra), finals if lagged else finals[..., 0]
     variables["final_exact_return"] = axes, final("exact_return")
+    metrics = migrations.stored_metrics(manifest)
+    for name, variable in variables.items():
+        variables[name] = (*variable, metrics.get(quantity_of(name), Metric()).attributes(name))
     counts = np.repeat([cell.parameters for cell in manifest.cells], blocks.row.shape[-1])
     variables |= {
         "total_steps": (axes, per_run("steps")),

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dd_rl.errors import InputError
+from dd_rl.metric import Metric
 from dd_rl.networks.shapes import Part
 from dd_rl.spaces import Spaces
 from dd_rl.store import files
@@ -115,6 +116,7 @@ class Manifest(BaseModel):
     sweep: dict[str, Any]
     sources: dict[str, str]
     identities: Identities | None = None  # from format 3 on
+    metrics: dict[str, Metric] | None = None  # what the variables mean, from format 3 on
     axes: dict[str, list[Any]]
     cells: list[Cell]
     blocks: list[Block]

@@ -64,7 +64,8 @@ def test_a_sparse_probe_is_joined_up_until_its_first_seed_diverges():
 
 def test_built_in_probes_share_figures_and_a_users_probe_has_its_own():
     results = sweep_results({}, series=["sharpness", "weight_norm", "mine"], lags={"greedy_churn": [1, 2]})
-    drawn = [kind.name for kind in usual_kinds(results) if not kind.needs or measured(results, kind.needs)]
+    kinds = usual_kinds(results)
+    drawn = [kind.name for kind in kinds if kind.needs is None or measured(results, kind.needs)]
     assert drawn == ["learning_curves", "mine", "probes", "churn", "entropy_association"]
 
 

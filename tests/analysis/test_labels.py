@@ -12,12 +12,11 @@ from dd_rl.analysis import (
     capacity_curves,
     curves,
     export,
-    gallery,
     learning_curves,
-    lettering,
     probability_of_improvement,
     save_figures,
 )
+from dd_rl.analysis.figures import gallery, lettering
 from dd_rl.analysis.figures.style import styled
 from dd_rl.analysis.stats.table import summary_table
 from tests.analysis.synthetic import sweep_results

@@ -4,8 +4,8 @@ import numpy as np
 import pandas
 import xarray
 
+from dd_rl.analysis.dataset.meanings import variable_of
 from dd_rl.analysis.dataset.states import with_states
-from dd_rl.analysis.dataset.variables import variable_of
 
 
 def fill_gaps(results: xarray.Dataset) -> xarray.Dataset:

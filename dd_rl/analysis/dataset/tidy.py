@@ -27,6 +27,10 @@ def export(results: xarray.Dataset, file: str | PathLike[str]) -> None:
 
     A table has a column for each axis and variable. It has a row for each run, then for each episode, step
     and lag at which a run measured anything.
+
+    Args:
+        results: A sweep's results, or any selection of them.
+        file: Its ending chooses the format. An existing one is replaced once the new one is whole.
     """
     path = Path(file).expanduser()
     write = {".csv": _write_csv, ".parquet": _write_parquet, ".nc": _write_netcdf}.get(path.suffix.lower())

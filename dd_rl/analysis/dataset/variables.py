@@ -1,49 +1,14 @@
-"""What a dataset's variables stand for."""
+"""Choosing among a dataset's variables: the engine's own by name, and all others by their meaning."""
 
 from collections.abc import Iterable
 
 import xarray
 
 from dd_rl.analysis.dataset.axes import counts_updates
-from dd_rl.errors import InputError, suggestion
+from dd_rl.analysis.dataset.meanings import metric_of, quantities, with_meaning
+from dd_rl.metric import Metric, quantity_of
 
-PROBES = (
-    "dormant_fraction",
-    "effective_rank",
-    "sharpness",
-    "relative_sharpness",
-    "weight_norm",
-    "gradient_norm",
-)
-CHURN = (
-    "greedy_churn",
-    "value_churn",
-    "greedy_value_churn",
-    "policy_churn",
-    "clip_violations",
-    "critic_churn",
-    "actor_churn",
-)
-GENERALIZATION = (
-    "test_return",
-    "train_return",
-    "generalization_gap",
-    "test_error",
-    "train_error",
-    "test_critic_error",
-    "train_critic_error",
-    "fit_error",
-)
-_ORDINARY = (
-    "mean_return",
-    "mean_reward",
-    "entropy",
-    "softmax_entropy",
-    "loss",
-    "mean_value",
-    "eval_return",
-    "true_value",
-)
+_EITHER_ENTROPY = Metric("Entropy", units="nats; value agents' of softmax", better="lower", noisy=True)
 
 
 def along_budget(results: xarray.Dataset, quantity: str) -> str:
@@ -51,33 +16,6 @@ def along_budget(results: xarray.Dataset, quantity: str) -> str:
     if f"episode_{quantity}" in results:
         return f"episode_{quantity}"
     return "mean_return" if quantity == "return" else quantity
-
-
-def variable_of(results: xarray.Dataset, name: str) -> xarray.DataArray:
-    if name not in results.data_vars:
-        raise InputError(f"the results have no {name!r}; {suggestion(name, map(str, results.data_vars))}")
-    return results[name]
-
-
-def quantity_of(name: str) -> str:
-    """What a variable measures, whenever it does so."""
-    return name.removeprefix("final_").removeprefix("episode_")
-
-
-def is_error(name: str) -> bool:
-    return name.endswith("error")
-
-
-def is_return(name: str) -> bool:
-    """Whether it is a return, or the mean reward that stands for one where episodes never end."""
-    return name.endswith("return") or quantity_of(name) == "mean_reward"
-
-
-def prefers_higher(name: str, given: bool | None = None) -> bool:
-    """Whether more of it is better, unless that is `given`."""
-    if given is None and not (is_return(name) or name.endswith(("error", "loss", "entropy", "gap"))):
-        raise InputError(f"say whether more {name} is better, with higher_is_better=True or False")
-    return is_return(name) if given is None else given
 
 
 def measured(results: xarray.Dataset, names: Iterable[str]) -> list[str]:
@@ -101,10 +39,37 @@ def reward_series(results: xarray.Dataset) -> list[str]:
     return [*measured(results, [returns]), "mean_reward"]
 
 
+def lagged_series(results: xarray.Dataset) -> list[str]:
+    """Those that were measured at several lags, as churn is."""
+    found = quantities(results, lambda metric: True)
+    return [name for name in found if name in results and {"step", "lag"} <= set(results[name].dims)]
+
+
+def series_in(results: xarray.Dataset, figure: str | None) -> list[str]:
+    """The series along steps that belong in a figure; or with None, those that have one each."""
+    found = quantities(results, lambda metric: metric.figure == figure)
+    return [
+        name for name in found if name in results and {"step", "lag"} & set(results[name].dims) == {"step"}
+    ]
+
+
+def headlines(results: xarray.Dataset) -> list[str]:
+    """The quantities that were declared to judge a sweep by, with the errors first."""
+    lagged = lagged_series(results)
+    found = [name for name in quantities(results, lambda metric: metric.headline) if name not in lagged]
+    errors = quantities(results, lambda metric: metric.kind == "error")
+    return sorted(found, key=lambda name: name not in errors)
+
+
+def residual_of(results: xarray.Dataset) -> str | None:
+    """The error on a fixed data set, if it was measured."""
+    return next(iter(measured(results, quantities(results, lambda metric: metric.kind == "residual"))), None)
+
+
 def headline_series(results: xarray.Dataset) -> list[str]:
-    """What a sweep is judged by: its held-out error and return, or else how its training went."""
-    if held_out := measured(results, ["test_error", "test_critic_error", "test_return"]):
-        return held_out
+    """What a sweep is judged by: its headlines, such as held-out error, or else how its training went."""
+    if declared := measured(results, headlines(results)):
+        return declared
     if counts_updates(results):
         return measured(results, ["eval_return"]) or ["loss"]
     return [*reward_series(results), entropy_series(results)]
@@ -112,18 +77,13 @@ def headline_series(results: xarray.Dataset) -> list[str]:
 
 def shifted_returns(results: xarray.Dataset) -> list[str]:
     """The returns on further sets of held-out levels."""
-    return [name for name in _further(results) if "test_return" in results and is_return(name)]
-
-
-def other_series(results: xarray.Dataset) -> list[str]:
-    """What an environment, an agent or a user's probe added, along the budget if it is stored so."""
-    shifted = shifted_returns(results)
-    return [along_budget(results, name) for name in _further(results) if name not in shifted]
-
-
-def _further(results: xarray.Dataset) -> list[str]:
-    known = {*_ORDINARY, *PROBES, *CHURN, *GENERALIZATION}
-    return [str(name) for name, each in results.items() if "step" in each.dims and name not in known]
+    metrics = {name: metric_of(results, name) for name in series_in(results, "generalization")}
+    in_training = {metric.training for metric in metrics.values()}
+    return [
+        name
+        for name, metric in metrics.items()
+        if metric.kind == "return" and not metric.headline and name not in in_training
+    ]
 
 
 def has_softmax(results: xarray.Dataset) -> xarray.DataArray:
@@ -142,13 +102,18 @@ def entropy_by_agent(results: xarray.Dataset) -> xarray.DataArray:
     return own.where(has_softmax(results), plain)
 
 
+def is_entropy(name: str) -> bool:
+    """Whether it is one of the policy's entropies, between which the kind of agent decides."""
+    return quantity_of(name) in ("entropy", "softmax_entropy", "either_entropy")
+
+
 def with_own_entropy(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     """The results with a series in which each kind of agent brings its own entropy, and its name."""
     softmax = has_softmax(results)
     if softmax.all() or not softmax.any():
         return results, entropy_series(results)
     name = along_budget(results, "entropy").replace("entropy", "either_entropy")
-    return results.assign({name: entropy_by_agent(results)}), name
+    return results.assign({name: with_meaning(entropy_by_agent(results), name, _EITHER_ENTROPY)}), name
 
 
 def headline_for_figures(results: xarray.Dataset) -> tuple[xarray.Dataset, list[str]]:

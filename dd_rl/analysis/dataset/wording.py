@@ -7,43 +7,12 @@ from typing import Any
 import xarray
 
 from dd_rl.analysis.dataset.axes import ARCHITECTURE, TIME, counts_updates
+from dd_rl.analysis.dataset.meanings import metric_of, variable_of
 from dd_rl.analysis.dataset.states import seed_counts
-from dd_rl.analysis.dataset.variables import is_return, quantity_of, variable_of
+from dd_rl.analysis.dataset.variables import (
+    is_entropy,
+)
 
-_QUANTITIES = {
-    "entropy": "Policy entropy (nats)",
-    "softmax_entropy": "Entropy of softmax(Q / τ) (nats)",
-    "either_entropy": "Entropy (nats; value agents' of softmax)",
-    "return": "Return",
-    "mean_return": "Return",
-    "mean_reward": "Mean reward of a step",
-    "exact_return": "Exact return",
-    "eval_return": "Return of the greedy policy",
-    "loss": "Loss",
-    "left": "Share of episodes that go left",
-    "bet_value": "Mean value of the bets ($)",
-    "test_return": "Held-out return",
-    "train_return": "Training return",
-    "generalization_gap": "Training − held-out return",
-    "test_error": "Held-out error",
-    "train_error": "Error on the training levels",
-    "test_critic_error": "Critic's held-out error",
-    "train_critic_error": "Critic's error on the training levels",
-    "fit_error": "Residual on the data set",
-    "dormant_fraction": "Share of dormant units",
-    "effective_rank": "Effective rank",
-    "sharpness": "Sharpness",
-    "relative_sharpness": "Relative sharpness",
-    "weight_norm": "Weight norm",
-    "gradient_norm": "Gradient norm",
-    "greedy_churn": "Share of greedy actions changed",
-    "value_churn": "Change in all values",
-    "greedy_value_churn": "Change in the greedy action's value",
-    "policy_churn": "Change in the policy",
-    "clip_violations": "Share of ratios outside the clip range",
-    "critic_churn": "Change in value due to the critic",
-    "actor_churn": "Change in value due to the actor",
-}
 _AGENTS = {
     "a2c": "A2C",
     "ppo": "PPO",
@@ -60,21 +29,20 @@ _SEEDS_FOR_A_BOOTSTRAP = 10
 _SELF_EXPLAINING = ("agent", "env", "variant")
 
 
-def quantity_label(name: str) -> str:
-    quantity = quantity_of(name)
-    if quantity not in _QUANTITIES and is_return(quantity):
-        return f"Return, {quantity.removesuffix('return').strip('_')}"
-    return _QUANTITIES.get(quantity, quantity)
+def quantity_label(results: xarray.Dataset, name: str) -> str:
+    """A variable's title, with its units."""
+    metric = metric_of(results, name)
+    return f"{metric.title} ({metric.units})" if metric.units else metric.title
 
 
-def quantity_name(name: str) -> str:
-    """Its label without a unit, and without saying which entropy."""
-    return "Entropy" if name.endswith("entropy") else quantity_label(name)
+def quantity_name(results: xarray.Dataset, name: str) -> str:
+    """Its title alone, and without saying which entropy."""
+    return "Entropy" if is_entropy(name) else metric_of(results, name).title
 
 
 def outcome_label(results: xarray.Dataset, name: str) -> str:
     """The label of a variable as one number for each run."""
-    dimensions, label = variable_of(results, name).dims, quantity_label(name)
+    dimensions, label = variable_of(results, name).dims, quantity_label(results, name)
     if "lag" in dimensions:
         label += f", lag {int(results.lag.max())}"
     return f"{label}, last tenth" if any(each in dimensions for each in TIME) else label

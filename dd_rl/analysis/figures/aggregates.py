@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from dd_rl.analysis.dataset.axes import in_order, is_capacity, varying_axes
+from dd_rl.analysis.dataset.meanings import metric_of
 from dd_rl.analysis.dataset.states import seed_counts
-from dd_rl.analysis.dataset.variables import is_error
 from dd_rl.analysis.dataset.wording import (
     bootstrap_caveat,
     describe_labels,
@@ -51,17 +51,32 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
 
 @styled
 def aggregate_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
-    """Each cell's median, interquartile mean and mean. It takes the options of `aggregate`."""
+    """Each cell's median, interquartile mean and mean.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
+        variable: The name of the scores.
+        **options: Those of `aggregate`, such as `over`.
+    """
     runs = _runs(results, variable)
     found = {title: aggregate(runs, variable, name, **options) for name, title in _STATISTICS.items()}
-    return _intervals(runs, found, outcome_label(results, variable), _caption(runs, options))
+    may_be_log = metric_of(results, variable).scale == "log"
+    return _intervals(runs, found, outcome_label(results, variable), _caption(runs, options), may_be_log)
 
 
 @styled
 def improvement_figure(
     results: xarray.Dataset, variable: str, axis: str, baseline: Any, **options: Any
 ) -> Figure:
-    """Each other label's chance of beating the baseline. It takes `probability_of_improvement`'s options."""
+    """Each other label's chance of beating the baseline.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
+        variable: The name of the scores.
+        axis: The dimension whose labels are compared.
+        baseline: The label with which the others are compared.
+        **options: Those of `probability_of_improvement`, such as `over`.
+    """
     runs = _runs(results, variable)
     found = {
         outcome_label(results, variable): probability_of_improvement(
@@ -77,7 +92,13 @@ def improvement_figure(
 
 @styled
 def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
-    """The share of runs that beat each value. It takes the options of `performance_profile`."""
+    """The share of runs that beat each value.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
+        variable: The name of the scores.
+        **options: Those of `performance_profile`, such as `thresholds`.
+    """
     runs = _runs(results, variable)
     if "threshold" in runs.dims:  # the user's own axis, and not the profile's
         runs = runs.rename(threshold="threshold setting")
@@ -88,13 +109,15 @@ def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Fi
     figure, grid = band_figure(
         runs, layout, rows, "threshold", outcome_label(results, variable), _caption(runs, options)
     )
-    if spans_decades(found.threshold.values) and is_error(variable):
+    if spans_decades(found.threshold.values) and metric_of(results, variable).scale == "log":
         grid[0, 0].set_xscale("log")
     number_ticks(grid[0, 0].xaxis)
     return figure
 
 
-def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: str, caption: str) -> Figure:
+def _intervals(
+    runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: str, caption: str, may_be_log: bool = False
+) -> Figure:
     """A panel for each of `found`, with a row for each cell."""
     cells = next(iter(found.values())).estimate
     if cells.size > MOST_ROWS:
@@ -129,7 +152,7 @@ def _intervals(runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: st
                 else "diverged"
             )
             axes.text(0.02, row, text, transform=axes.get_yaxis_transform(), va="center", color=GREY, size=8)
-        if spans_decades(estimate) and "error" in label:
+        if may_be_log and spans_decades(estimate):
             axes.set_xscale("log")
         number_ticks(axes.xaxis)
     panels[0].set_yticks(rows, names)

@@ -18,15 +18,14 @@ from dd_rl.analysis.dataset.axes import (
     size_axes,
     varying_axes,
 )
+from dd_rl.analysis.dataset.meanings import metric_of, variable_of
 from dd_rl.analysis.dataset.states import exists, seed_counts
 from dd_rl.analysis.dataset.variables import (
     headline_for_figures,
     headline_series,
-    is_error,
-    is_return,
     measured,
+    residual_of,
     shifted_returns,
-    variable_of,
 )
 from dd_rl.analysis.dataset.wording import (
     axis_label,
@@ -49,8 +48,8 @@ from dd_rl.analysis.stats.pooling import pooled_interquartile_mean
 from dd_rl.analysis.stats.runs import as_far_as_all_got, count_runs, ending_of, per_run, scores
 from dd_rl.analysis.stats.statistics import windowed
 from dd_rl.errors import InputError
+from dd_rl.metric import quantity_of
 
-_ON_TRAINING_LEVELS = {f"test_{name}": f"train_{name}" for name in ("error", "critic_error", "return")}
 _UNSTABLE = "marks a peak that is instability and not double descent: the training error peaks there too."
 _TIMES, _RESAMPLES = 60, 1000
 _DIVERGED_COLOUR = "#d55e00"
@@ -110,27 +109,29 @@ def capacity_curves(
     along = _along(results, along)
     results, progress = as_far_as_all_got(in_order(results, along))
     layout, axis = Layout.of(results, without=[along]).complete(), SizeAxis(results, along)
-    has_fit = bool(measured(results, ["final_fit_error"]))
+    residual = residual_of(results)
+    has_fit = residual is not None
     if not (names := variables):
         results, headline = headline_for_figures(results)
-        names = [*headline, *["fit_error"] * has_fit, *shifted_returns(results)]
+        names = [*headline, *filter(None, [residual]), *shifted_returns(results)]
 
     def band(name: str) -> xarray.Dataset:
         end = ending_of(results, name)
-        found = aggregate(per_run(results, end), end, higher_is_better=is_return(name), resamples=_RESAMPLES)
+        higher = metric_of(results, name).better == "higher"
+        found = aggregate(per_run(results, end), end, higher_is_better=higher, resamples=_RESAMPLES)
         return found.assign_coords({along: axis.places})
 
-    rows, names = [], list(dict.fromkeys(names))
-    for name in names:
-        training = measured(results, [_ON_TRAINING_LEVELS[name]] if name in _ON_TRAINING_LEVELS else [])
-        label = outcome_label(
-            results, ending_of(results, name)
-        ) + " (dashed:\u00a0training\u00a0levels)" * len(training)
-        rows.append(
-            Row(
-                label, [band(each) for each in (name, *training)], may_be_log=is_error(name) or name == "loss"
-            )
-        )
+    def row_of(name: str) -> Row:
+        metric, label = metric_of(results, name), outcome_label(results, ending_of(results, name))
+        bands = [band(name)]
+        if name == quantity_of(name) and metric.training and measured(results, [metric.training]):
+            bands.append(band(metric.training))
+            dashed = "training\u00a0levels" if metric.figure == "generalization" else "in\u00a0training"
+            label += f" (dashed:\u00a0{dashed})"
+        return Row(label, bands, may_be_log=metric.scale == "log" or metric.kind == "loss")
+
+    names = list(dict.fromkeys(names))
+    rows = [row_of(name) for name in names]
     (fewest, most), seeds = seed_counts(results), describe_seeds(results)
     caption = [f"Interquartile mean of {seeds} with its 95% interval." if most > 1 else "One seed."]
     caption.append(bootstrap_caveat(fewest))
@@ -196,7 +197,8 @@ def capacity_heat_map(
         raise InputError(f"{name} should end in an `episode` or a `step` dimension; select from any other")
     layout, axis = heat_map_layout(results, along).complete(), SizeAxis(results, along)
     window = max(1, math.ceil(results.sizes[time] / _TIMES))
-    smooth = windowed(scores(results, name, higher_is_better=is_return(name)), window)
+    metric = metric_of(results, name)
+    smooth = windowed(scores(results, name, higher_is_better=metric.better == "higher"), window)
     with np.errstate(invalid="ignore"):
         maps = pooled_interquartile_mean(layout.arranged(smooth, time, along, "seed")[..., None, :])[:, 0]
     maps[layout.arranged((smooth.isnull() & exists(results)).any("seed"), time, along)[:, 0]] = np.nan
@@ -204,9 +206,9 @@ def capacity_heat_map(
     maps, times = maps[:, kept], smooth[time].values[kept]
 
     caption = [f"Interquartile mean of {describe_seeds(results)}."]
-    has_fit = time == "step" and "fit_error" in results and bool(measured(results, ["final_fit_error"]))
+    has_fit = time == "step" and residual_of(results) in results
     if has_fit:
-        places = layout.arranged(threshold_places(results, along, variable="fit_error"), time)[:, 0]
+        places = layout.arranged(threshold_places(results, along, over_time=True), time)[:, 0]
         caption.append(_threshold_note(results, along, bool((places >= 0).any())))
     unstable = _unstable_peaks(results, layout, along, name)[:, 0]
     if unstable.any():
@@ -229,7 +231,9 @@ def capacity_heat_map(
         return figure
 
     finite = maps[np.isfinite(maps)]
-    norm = (LogNorm if spans_decades(maps) and is_error(name) else Normalize)(finite.min(), finite.max())
+    norm = (LogNorm if metric.scale == "log" and spans_decades(maps) else Normalize)(
+        finite.min(), finite.max()
+    )
     edges = _edges(axis.places), _edges(times)
     for column, (axes, values) in enumerate(zip(panels, maps, strict=True)):
         # Infinite values are masked, so they are drawn as an overflow of their own.
@@ -250,7 +254,7 @@ def capacity_heat_map(
     bar = figure.colorbar(
         mesh, cax=figure.add_axes((box.x1 + 0.15 / width, box.y0, 0.13 / width, box.height))
     )
-    bar.set_label(drawable(quantity_label(name)))
+    bar.set_label(drawable(quantity_label(results, name)))
     number_ticks(bar.ax.yaxis)
     return figure
 

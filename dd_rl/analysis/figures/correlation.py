@@ -19,7 +19,13 @@ _MOST_VECTOR_POINTS = 2000
 
 @styled
 def association_figure(results: xarray.Dataset, x: str | Sequence[str], y: str) -> Figure:
-    """Each run's `y` against its `x`, or against each of several, under what `association` finds."""
+    """Each run's `y` against its `x`, or against each of several, under what `association` finds.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
+        x: The variable along the horizontal axis, or one for each panel.
+        y: The variable along the vertical axis.
+    """
     results = with_states(results)
     names = [x] if isinstance(x, str) else list(x)
     colour = Layout.of(results, by_capacity=True).colour

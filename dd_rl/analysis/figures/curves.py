@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import xarray
@@ -10,8 +12,11 @@ from matplotlib.figure import Figure
 from dd_rl.analysis.dataset import variables
 from dd_rl.analysis.dataset.axes import TIME, counts_updates
 from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.meanings import metric_of, variable_of
 from dd_rl.analysis.dataset.states import exists
-from dd_rl.analysis.dataset.variables import measured, variable_of
+from dd_rl.analysis.dataset.variables import (
+    measured,
+)
 from dd_rl.analysis.dataset.wording import axis_label, describe_seeds, quantity_label
 from dd_rl.analysis.figures.bands import Row, band_figure
 from dd_rl.analysis.figures.layout import Layout
@@ -21,23 +26,32 @@ from dd_rl.analysis.stats.statistics import mean_interval, windowed
 from dd_rl.errors import InputError
 
 _POINTS, _MOST_POINTS = 100, 500
-_HEAVY_TAILED = ("error", "loss", "sharpness", "gradient_norm")
 
-_Series = tuple[str | Sequence[str], Sequence[xarray.DataArray]]  # a row's label, and its one or two series
+
+class _Series(NamedTuple):
+    """What a row of panels shows."""
+
+    label: str | Sequence[str]  # or one for each column
+    values: Sequence[xarray.DataArray]  # a second one is dashed
+    heavy_tailed: bool = False
 
 
 def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figure:
-    """Entropy and return; on fixed data, the loss. At most two axes besides `seed` may vary.
+    """Entropy and return; on fixed data, the loss.
 
-    Each run is first averaged over windows of `window` points; by default, a hundredth of the run.
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
     """
     layout = Layout.of(results, by_capacity=True).complete()
     if counts_updates(results):
         return _against_time(results, layout, _each(results, ["loss"]), window)
     if layout.column == "agent":
         softmax = variables.has_softmax(results)
-        labels = [quantity_label("softmax_entropy" if each else "entropy") for each in softmax.values]
-        entropy: list[_Series] = [(labels, [variables.entropy_by_agent(results)])]
+        labels = [
+            quantity_label(results, "softmax_entropy" if each else "entropy") for each in softmax.values
+        ]
+        entropy = [_Series(labels, [variables.entropy_by_agent(results)])]
     else:
         with_entropy, name = variables.with_own_entropy(results)
         entropy = _each(with_entropy, [name])
@@ -45,42 +59,76 @@ def learning_curves(results: xarray.Dataset, window: int | None = None) -> Figur
 
 
 def overestimation(results: xarray.Dataset, window: int | None = None) -> Figure:
-    """Estimated beside true value, their gap, and the greedy return. It needs `evaluate = true`."""
+    """Estimated beside true value, their gap, and the greedy return. It needs `evaluate = true`.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
+    """
     estimated, true = results.mean_value, variable_of(results, "true_value")
-    rows: list[_Series] = [
-        ("Estimated (solid) and true (dashed) value", [estimated, true]),
-        ("Estimated − true value", [estimated - true]),
+    rows = [
+        _Series("Estimated (solid) and true (dashed) value", [estimated, true]),
+        _Series("Estimated − true value", [estimated - true]),
         *_each(results, ["eval_return"]),
     ]
     return _against_time(results, Layout.of(results).complete(), rows, window)
 
 
 def curves(results: xarray.Dataset, variable: str, window: int | None = None) -> Figure:
-    """Any one variable that has an `episode` or a `step` dimension."""
+    """Any one variable that has an `episode` or a `step` dimension.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        variable: The name of the series.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
+    """
     return _against_time(results, Layout.of(results).complete(), _each(results, [variable]), window)
 
 
 def generalization_curves(results: xarray.Dataset, window: int | None = None) -> Figure:
-    """Return and error on held-out and training levels, and the residual on a fixed data set."""
-    names = _some(results, [*variables.GENERALIZATION, *variables.shifted_returns(results)])
+    """Return and error on held-out and training levels, and the residual on a fixed data set.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
+    """
+    return shared_curves(results, "generalization", window)
+
+
+def probe_curves(results: xarray.Dataset, window: int | None = None) -> Figure:
+    """A row for each of dormancy, rank, sharpness and the norms that were measured.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
+    """
+    return shared_curves(results, "probes", window)
+
+
+def shared_curves(results: xarray.Dataset, figure: str, window: int | None = None) -> Figure:
+    """A row for each measured series that belongs in a figure.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+        figure: Its name, as the variables' `Metric`s give it.
+        window: Each run is first averaged over windows of so many points; by default, a hundredth of it.
+    """
+    names = _some(results, variables.series_in(results, figure), f"for the figure {figure!r}")
     layout = Layout.of(results, by_capacity=True).complete()
     return _against_time(results, layout, _each(results, names), window)
 
 
-def probe_curves(results: xarray.Dataset, window: int | None = None) -> Figure:
-    """A row for each of dormancy, rank, sharpness and the norms that were measured."""
-    layout = Layout.of(results, by_capacity=True).complete()
-    return _against_time(results, layout, _each(results, _some(results, variables.PROBES)), window)
-
-
 @styled
 def churn_curves(results: xarray.Dataset) -> Figure:
-    """A row for each kind of churn against its lag, with each run averaged over its measurements."""
+    """A row for each kind of churn against its lag, with each run averaged over its measurements.
+
+    Args:
+        results: A sweep's results, in which at most two axes besides `seed` vary.
+    """
     layout = Layout.of(results, by_capacity=True).complete()
-    rows = [
-        Row(quantity_label(name), [_band(results, results[name].mean("step"))], may_be_log=True)
-        for name in _some(results, variables.CHURN)
-    ]
+    names = _some(results, variables.lagged_series(results), "at several lags, as churn is")
+    means = (each._replace(values=[each.values[0].mean("step")]) for each in _each(results, names))
+    rows = [replace(_row(results, each), may_be_log=True) for each in means]
     so_far = "they count as far as they got"
     caption = (
         f"{_seeds(results)}, each averaged over its training. {count_runs(results).note(so_far, so_far)}"
@@ -93,14 +141,19 @@ def churn_curves(results: xarray.Dataset) -> Figure:
     return figure
 
 
-def _some(results: xarray.Dataset, names: Sequence[str]) -> list[str]:
+def _some(results: xarray.Dataset, names: Sequence[str], which: str) -> list[str]:
     if not (found := measured(results, names)):
-        raise InputError(f"these runs measured none of {', '.join(names)}")
+        raise InputError(f"these runs measured none of the variables {which}")
     return found
 
 
 def _each(results: xarray.Dataset, names: Sequence[str]) -> list[_Series]:
-    return [(quantity_label(name), [values_of(results, name)]) for name in names]
+    def series(name: str) -> _Series:
+        metric = metric_of(results, name)
+        heavy_tailed = metric.heavy_tailed or metric.scale == "log"
+        return _Series(quantity_label(results, name), [values_of(results, name)], heavy_tailed)
+
+    return [series(name) for name in names]
 
 
 def _band(results: xarray.Dataset, values: xarray.DataArray) -> xarray.Dataset:
@@ -112,9 +165,10 @@ def _seeds(results: xarray.Dataset) -> str:
     return f"Mean of {describe_seeds(results)} with its 95% interval" if several else "One seed"
 
 
-def _row(results: xarray.Dataset, label: str | Sequence[str], series: Sequence[xarray.DataArray]) -> Row:
+def _row(results: xarray.Dataset, shown: _Series) -> Row:
     """Where seeds can differ by orders of magnitude, a plain mean would show only the largest."""
-    if str(series[0].name).endswith(_HEAVY_TAILED) and not any((each <= 0).any() for each in series):
+    label, series = shown.label, shown.values
+    if shown.heavy_tailed and not any((each <= 0).any() for each in series):
         bands = [_band(results, xarray.ufuncs.log(each)).map(np.exp) for each in series]
         return Row(f"{label} (geometric\u00a0mean)", bands, may_be_log=True)
     return Row(label, [_band(results, each) for each in series])
@@ -124,7 +178,7 @@ def _row(results: xarray.Dataset, label: str | Sequence[str], series: Sequence[x
 def _against_time(
     results: xarray.Dataset, layout: Layout, series: Sequence[_Series], window: int | None
 ) -> Figure:
-    first = series[0][1][0]
+    first = series[0].values[0]
     if first.dims[-1] not in TIME:
         raise InputError(
             f"{first.name} should end in an `episode` or a `step` dimension; select from any other"
@@ -132,7 +186,8 @@ def _against_time(
     time = results[first.dims[-1]]
     # Many seeds need less smoothing.
     window = window or max(1, math.ceil(time.size / np.clip(results.sizes["seed"], _POINTS, _MOST_POINTS)))
-    rows = [_row(results, label, [windowed(each, window) for each in parts]) for label, parts in series]
+    smooth = (each._replace(values=[windowed(part, window) for part in each.values]) for each in series)
+    rows = [_row(results, each) for each in smooth]
     caption = _seeds(results)
     if window > 1:
         caption += f", in windows of {window:,} {'episodes' if time.name == 'episode' else 'measurements'}"

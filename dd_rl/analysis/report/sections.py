@@ -9,7 +9,13 @@ import xarray
 from matplotlib.figure import Figure
 
 from dd_rl.analysis.dataset.axes import environment_axes, size_axes, varying_axes
-from dd_rl.analysis.dataset.variables import headline_for_figures, headline_series, measured, quantity_of
+from dd_rl.analysis.dataset.variables import (
+    headline_for_figures,
+    headline_series,
+    headlines,
+    is_entropy,
+    measured,
+)
 from dd_rl.analysis.dataset.wording import quantity_name
 from dd_rl.analysis.figures.aggregates import MOST_ROWS, aggregate_figure, improvement_figure, profile_figure
 from dd_rl.analysis.figures.capacity import capacity_heat_map, heat_map_layout
@@ -17,6 +23,8 @@ from dd_rl.analysis.figures.gallery import Kind, capacity_kinds, curve_kinds, pr
 from dd_rl.analysis.figures.layout import Layout
 from dd_rl.analysis.report.verdicts import MANY_RUNS
 from dd_rl.analysis.stats.aggregates import RESAMPLES
+from dd_rl.analysis.stats.runs import ending_of
+from dd_rl.metric import quantity_of
 
 
 def sections(results: xarray.Dataset) -> dict[str, list[Kind]]:
@@ -30,14 +38,14 @@ def sections(results: xarray.Dataset) -> dict[str, list[Kind]]:
 
 def _heat_maps(results: xarray.Dataset) -> Iterator[Kind]:
     def draw(part: xarray.Dataset, along: str, series: str) -> Figure:
-        if series.endswith("entropy"):
+        if is_entropy(series):
             part, (*_, series) = headline_for_figures(part)
         return capacity_heat_map(part, along, series)
 
     for along, series in itertools.product(size_axes(results), headline_series(results)):
         name, title = (
             f"heat_map_{along}_{quantity_of(series)}",
-            f"{quantity_name(series)} along {along} and time",
+            f"{quantity_name(results, series)} along {along} and time",
         )
         apart = heat_map_layout(results, along).others
         yield Kind(name, title, partial(draw, along=along, series=series), apart, [series])
@@ -46,10 +54,11 @@ def _heat_maps(results: xarray.Dataset) -> Iterator[Kind]:
 def _scored_by(results: xarray.Dataset) -> list[str]:
     """What these runs can be compared by, best first."""
     # The return in training would mark an agent down for exploring.
-    finals = ["final_test_error", "final_test_return", "final_exact_return", "final_eval_return"]
-    return measured(results, finals) + [
-        each for each in headline_series(results) if not each.endswith("entropy")
+    finals = [ending_of(results, name) for name in headlines(results)] + [
+        "final_exact_return",
+        "final_eval_return",
     ]
+    return measured(results, finals) + [each for each in headline_series(results) if not is_entropy(each)]
 
 
 def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:

@@ -10,7 +10,13 @@ from typing import Any
 import xarray
 
 from dd_rl.analysis.dataset.axes import TIME, parts_of, size_axes, varying_axes
-from dd_rl.analysis.dataset.variables import headline_series, measured, series_for
+from dd_rl.analysis.dataset.meanings import metric_of
+from dd_rl.analysis.dataset.variables import (
+    headline_series,
+    headlines,
+    measured,
+    series_for,
+)
 from dd_rl.analysis.dataset.wording import axis_label, counted, describe_labels, quantity_name
 from dd_rl.analysis.stats.descent import double_descent, verdict_on_endings
 from dd_rl.analysis.stats.runs import as_far_as_all_got, ending_of
@@ -71,9 +77,10 @@ def _has_resets(results: xarray.Dataset) -> bool:
 
 def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group:
     others = [each for each in varying_axes(results) if each != along]
-    if series == "test_critic_error" and "agent" in others:  # value agents have no critic to test
-        critics = [bool(measured(part, [series])) for _, part in parts_of(results, ["agent"])]
-        results = results.isel(agent=critics)
+    if "agent" in others and metric_of(results, series).headline:
+        # An agent may be judged by other headlines alone: a value agent has no critic to test.
+        judged_by = [measured(part, headlines(results)) for _, part in parts_of(results, ["agent"])]
+        results = results.isel(agent=[series in each or not each for each in judged_by])
     verdicts, coarse = [], along in TIME and results.diverged.size > MANY_RUNS
     for labels, cell in itertools.islice(parts_of(results, others), MOST_CURVES):
         name = series_for(cell, series)
@@ -83,5 +90,5 @@ def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group
             verdict = double_descent(cell, name, along, points=20 if coarse else 50)
         verdicts.append((describe_labels(labels), verdict))
     axis = axis_label(results, along)
-    title = f"{quantity_name(series)} against {axis[:1].lower()}{axis[1:]}"
+    title = f"{quantity_name(results, series)} against {axis[:1].lower()}{axis[1:]}"
     return Group(title, note, verdicts, math.prod(results.sizes[each] for each in others) - len(verdicts))

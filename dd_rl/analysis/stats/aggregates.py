@@ -15,8 +15,8 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.dataset.axes import require_axis
+from dd_rl.analysis.dataset.meanings import prefers_higher
 from dd_rl.analysis.dataset.states import exists, unfinished, with_states
-from dd_rl.analysis.dataset.variables import prefers_higher
 from dd_rl.analysis.stats import pooling
 from dd_rl.analysis.stats.pooling import STATISTICS
 from dd_rl.analysis.stats.resampling import bootstrap, bootstrap_share, expanded
@@ -47,7 +47,7 @@ def aggregate(
         statistic: `iqm`, `mean` or `median`. With several tasks, the median is that of their means.
         over: The axes to pool as tasks. Each task has the same weight.
         shared_seeds: Allows for runs with the same seed being alike. False gives rliable's interval.
-        higher_is_better: Needed where runs diverged, and the variable's name does not say.
+        higher_is_better: Needed where runs diverged, and the variable has no declared direction.
         diverged_score: What a diverged run scores, in place of the worst possible.
         level: The interval's confidence.
         resamples: How many times the bootstrap draws the seeds.
@@ -84,7 +84,7 @@ def probability_of_improvement(
         baseline: The label with which the others are compared.
         over: The axes to pool as tasks. Runs are compared within a task, and the chances averaged.
         shared_seeds: Allows for runs with the same seed being alike. False gives rliable's interval.
-        higher_is_better: Needed where the variable's name does not say.
+        higher_is_better: Needed where the variable has no declared direction.
         diverged_score: What a diverged run scores, in place of the worst possible.
         level: The interval's confidence.
         resamples: How many times the bootstrap draws the seeds.
@@ -95,7 +95,7 @@ def probability_of_improvement(
         raise InputError(
             f"the baseline should be one of two or more labels of {axis}; it has {labels!r:.200}"
         )
-    higher, results = prefers_higher(variable, higher_is_better), with_states(results, variable)
+    higher, results = prefers_higher(results, variable, higher_is_better), with_states(results, variable)
     values = scores(results, variable, higher, diverged_score)
     runs, place = _states(results).assign(score=values if higher else -values), labels.index(baseline)
     # By position, since xarray would take the labels of a boolean axis for a mask.
@@ -126,12 +126,12 @@ def performance_profile(
         thresholds: The scores to beat. By default, quantiles of all the runs.
         over: The axes to pool as tasks. Each task has the same weight.
         shared_seeds: Allows for runs with the same seed being alike. False gives rliable's interval.
-        higher_is_better: Needed where the variable's name does not say.
+        higher_is_better: Needed where the variable has no declared direction.
         diverged_score: What a diverged run scores, in place of the worst possible.
         level: The interval's confidence.
         resamples: How many times the bootstrap draws the seeds.
     """
-    higher, results = prefers_higher(variable, higher_is_better), with_states(results, variable)
+    higher, results = prefers_higher(results, variable, higher_is_better), with_states(results, variable)
     values = scores(results, variable, higher, diverged_score)
     if "threshold" in results.dims:
         raise InputError(
@@ -200,7 +200,7 @@ def _estimated(
     found = _by_seeds(values.values.reshape(shape), runs.values.reshape(shape), estimator)
     ends = zip(("estimate", "low", "high"), found, strict=True)
     estimates = {name: kept.copy(data=each.reshape(kept.shape)) for name, each in ends}
-    return xarray.Dataset(estimates).assign(states.sum(pooled))
+    return xarray.Dataset(estimates).drop_attrs().assign(states.sum(pooled))
 
 
 def _by_seeds(cells: np.ndarray, present: np.ndarray, estimator: _Estimator) -> np.ndarray:

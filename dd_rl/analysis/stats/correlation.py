@@ -18,6 +18,13 @@ def association(
     Along `scope`, `pooled` ranks all runs together, and `within` ranks each among its own cell's seeds,
     so that no setting can explain it. A series counts as its mean over the run's last tenth.
     The interval resamples seeds, each with all of its runs. `runs` counts those that have both values.
+
+    Args:
+        results: A sweep's results, or any selection of their runs.
+        x: The name of one variable.
+        y: The name of the other.
+        level: The interval's confidence.
+        resamples: How many times the bootstrap draws the seeds.
     """
     results = with_states(results)
     first, second = xarray.broadcast(outcome(results, x), outcome(results, y))

@@ -9,8 +9,8 @@ import numpy as np
 import xarray
 
 from dd_rl.analysis.dataset.axes import TIME, in_order, require_axis
+from dd_rl.analysis.dataset.meanings import metric_of, prefers_higher, variable_of
 from dd_rl.analysis.dataset.states import exists, with_states
-from dd_rl.analysis.dataset.variables import is_error, prefers_higher, variable_of
 from dd_rl.analysis.stats import shapes
 from dd_rl.analysis.stats.comparisons import Comparisons, fewest_seeds
 from dd_rl.analysis.stats.instability import is_fitted, training_error_for
@@ -60,8 +60,8 @@ def double_descent(
         results: Any dataset with the dimensions `seed` and `along`.
         variable: The name of the curve.
         along: The dimension that it runs along: of capacity, of the amount of data, or of time.
-        higher_is_better: Needed where the variable's name does not say.
-        log: Whether to compare seeds by ratio. That is the default for errors.
+        higher_is_better: Needed where the variable has no declared direction.
+        log: Whether to compare seeds by ratio. That is the default on a log scale, as errors have.
         level: The confidence at which the verdict's statements about the curve hold together.
         points: A longer curve than this is first averaged over windows.
         training_error: The variable that says how well the runs fit what they train on. By default it is
@@ -75,14 +75,15 @@ def double_descent(
     if training_error is not None:
         variable_of(results, training_error)
     results, unpaired = _with_paired_seeds(results, level)
-    higher = prefers_higher(variable, higher_is_better)
+    higher = prefers_higher(results, variable, higher_is_better)
     table = _table(scores(results, variable, higher), along)
     tested = _points(table, results[along], points)
     curves, labels = tested.of(table), tested.labels
     negative = bool((curves[np.isfinite(curves)] < 0).any())
     if log and negative:
         raise InputError(f"{variable} has values below zero, which have no logarithm; pass log=False")
-    log = is_error(variable) and not negative if log is None else log
+    if log is None:
+        log = metric_of(results, variable).scale == "log" and not negative
     curves = _logarithm(curves) if log else curves
     curves = -curves if higher else curves
 

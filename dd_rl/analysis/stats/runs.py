@@ -7,11 +7,9 @@ import xarray
 
 from dd_rl.analysis.dataset.axes import TIME, counts_updates, time_axis
 from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.meanings import metric_of, prefers_higher, with_meaning
 from dd_rl.analysis.dataset.states import exists, only_states, unfinished, with_states
-from dd_rl.analysis.dataset.variables import prefers_higher
 from dd_rl.analysis.stats.statistics import late_mean
-
-_NOISY = ("mean_return", "mean_reward", "loss")
 
 
 class RunCounts(NamedTuple):
@@ -41,7 +39,7 @@ def outcome(results: xarray.Dataset, name: str) -> xarray.DataArray:
         values = values.sel(lag=values.lag.max(), drop=True)
     if any(each in values.dims for each in TIME):
         values = late_mean(values)
-    return values.astype(float).where(results.finished)
+    return with_meaning(values.astype(float).where(results.finished), name, metric_of(results, name))
 
 
 def per_run(results: xarray.Dataset, name: str) -> xarray.Dataset:
@@ -52,7 +50,7 @@ def per_run(results: xarray.Dataset, name: str) -> xarray.Dataset:
 
 def ending_of(results: xarray.Dataset, series: str) -> str:
     """The variable whose outcome says how a series ends: its last value, unless that is one noisy sample."""
-    noisy = series.startswith("episode_") or series.endswith("entropy") or series in _NOISY
+    noisy = series.startswith("episode_") or metric_of(results, series).noisy
     return series if noisy or f"final_{series}" not in results else f"final_{series}"
 
 
@@ -67,7 +65,7 @@ def scores(
     if not results.diverged.any():
         return values
     if diverged_score is None:
-        diverged_score = -np.inf if prefers_higher(name, higher_is_better) else np.inf
+        diverged_score = -np.inf if prefers_higher(results, name, higher_is_better) else np.inf
     alive = values.copy(data=np.isfinite(values.values))
     for time in set(TIME).intersection(values.dims):
         backwards = {time: slice(None, None, -1)}
@@ -88,7 +86,7 @@ def as_far_as_all_got(results: xarray.Dataset) -> tuple[xarray.Dataset, str]:
     cut = results.sel({time: slice(end) for time, end in reached.items()})
     cut = cut.drop_vars([name for name in results if str(name).startswith("final_")])
     for name in [str(name) for name in cut if f"final_{name}" in results]:
-        cut[f"final_{name}"] = late_mean(cut[name], share=0)
+        cut[f"final_{name}"] = with_meaning(late_mean(cut[name], share=0), name, metric_of(results, name))
     time = time_axis(results)
     last = cut[time].values.max(initial=0)
     unit = "update" if counts_updates(results) else time

@@ -8,12 +8,15 @@ from scipy.special import stdtrit
 
 from dd_rl.analysis.dataset.axes import TIME, time_axis
 from dd_rl.analysis.dataset.gaps import values_of
+from dd_rl.analysis.dataset.meanings import quantities
 from dd_rl.analysis.dataset.states import with_states
-from dd_rl.analysis.dataset.variables import along_budget, reward_series
+from dd_rl.analysis.dataset.variables import (
+    along_budget,
+    reward_series,
+)
 
 _LAST_SHARE = 0.1
 _VALUES_AT_ONCE = 1 << 21
-_FINALS = ("test_return", "train_return", "test_error", "fit_error")
 
 
 def mean_interval(
@@ -51,7 +54,12 @@ def mean_interval(
 
 
 def windowed(series: xarray.DataArray, window: int) -> xarray.DataArray:
-    """Each run's means over consecutive windows along the last dimension, placed at their centres."""
+    """Each run's means over consecutive windows along the last dimension, placed at their centres.
+
+    Args:
+        series: Values whose last dimension is time. NaN is left out of a mean.
+        window: How many points make one mean.
+    """
     time = series.dims[-1]
     starts = np.arange(0, series.sizes[time], window)
     rows = series.values.reshape(math.prod(series.shape[:-1]), series.sizes[time])
@@ -84,7 +92,8 @@ def late_mean(series: xarray.DataArray, share: float = _LAST_SHARE) -> xarray.Da
 def summary(results: xarray.Dataset) -> xarray.Dataset:
     """For each run: its mean return and entropies over the last tenth of the budget, and its exact return.
 
-    Where they were measured, also its last estimated and true values, held-out return and errors.
+    Where they were measured, also its last estimated and true values, and whatever is declared for the
+    summary, such as held-out return and errors.
     If some run ended no episode, also the `mean_reward` of a step over the last tenth.
     All are NaN for a run that has diverged or is unfinished.
 
@@ -102,7 +111,7 @@ def summary(results: xarray.Dataset) -> xarray.Dataset:
         columns = {"return": columns["return"], "mean_reward": late_mean(results.mean_reward)} | columns
     if "true_value" in results:
         columns |= {"value": results.final_mean_value, "true_value": results.final_true_value}
-    columns |= {
-        name: results[f"final_{name}"] for name in ("exact_return", *_FINALS) if f"final_{name}" in results
-    }
+    for name in quantities(results, lambda metric: metric.summary):
+        if f"final_{name}" in results and "lag" not in results[f"final_{name}"].dims:
+            columns[name] = results[f"final_{name}"]
     return xarray.Dataset(columns).where(results.finished)

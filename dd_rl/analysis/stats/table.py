@@ -9,7 +9,9 @@ import xarray
 
 from dd_rl.analysis.dataset.axes import cell_axes, counts_updates, with_free_names
 from dd_rl.analysis.dataset.states import exists, seed_counts, unfinished, with_states
-from dd_rl.analysis.dataset.variables import has_softmax
+from dd_rl.analysis.dataset.variables import (
+    has_softmax,
+)
 from dd_rl.analysis.stats.statistics import mean_interval, summary
 
 

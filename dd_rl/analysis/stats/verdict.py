@@ -48,7 +48,25 @@ class Peak(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`str(verdict)` says it in words."""
+    """What `double_descent` found. `str(verdict)` says it in words.
+
+    Attributes:
+        variable: The curve that was tested.
+        along: The dimension that it runs along.
+        higher_is_better: Whether a descent is a rise in the variable.
+        log: Whether seeds were compared by ratio, so that sizes are factors.
+        level: The confidence at which all of its statements hold together.
+        seeds: How many were tested.
+        points: How many points of the curve were tested.
+        left_out: How many places some seed has no value for.
+        runs: The counts of all, of diverged and of unfinished runs.
+        changes: The descents and rises in turn, or None if there was too little to test.
+        peaks: Each worst point between a rise and a descent.
+        p_value: Of a descent, a rise and a descent, whatever the training error does.
+        peak_p_value: Of a rise and then a descent, whatever came before.
+        peak_bound: If no peak was found, the largest that could have been missed.
+        unpaired_seeds: How many seeds were left out because only some places have them.
+    """
 
     variable: str
     along: str
@@ -57,14 +75,14 @@ class Verdict:
     level: float
     seeds: int
     points: int
-    left_out: int  # places that some seed has no value for
+    left_out: int
     runs: RunCounts
-    changes: tuple[Change, ...] | None = None  # None if there was too little to test
+    changes: tuple[Change, ...] | None = None
     peaks: tuple[Peak, ...] = ()
-    p_value: float = math.nan  # of a descent, a rise and a descent, whatever the training error does
-    peak_p_value: float = math.nan  # of a rise and then a descent, whatever came before
-    peak_bound: float | None = None  # if no peak was found, the largest that could have been missed
-    unpaired_seeds: int = 0  # left out, because only some places have them
+    p_value: float = math.nan
+    peak_p_value: float = math.nan
+    peak_bound: float | None = None
+    unpaired_seeds: int = 0
 
     @property
     def descents(self) -> int:

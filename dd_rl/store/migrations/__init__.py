@@ -4,10 +4,11 @@ Nothing is converted in place. An old checkpoint is converted as it is read, and
 today's format beside it, so a kill at any moment leaves what it would leave of any other commit.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from dd_rl.metric import Metric
 from dd_rl.store.arrays import NETWORKS, Arrays
 from dd_rl.store.comparison import Description
 from dd_rl.store.manifest import FORMAT_VERSION, Identities, Manifest, Revision
@@ -21,6 +22,20 @@ def is_outdated(stored: Manifest) -> bool:
         stored: The folder's manifest.
     """
     return stored.format_version < FORMAT_VERSION
+
+
+def stored_metrics(stored: Manifest) -> Mapping[str, Metric]:
+    """What the variables mean, whichever version stored them.
+
+    Args:
+        stored: The folder's manifest.
+    """
+    if stored.metrics is not None:
+        return stored.metrics
+    # Formats 1 and 2 had no declarations, and the built-in variables have kept their names since.
+    from dd_rl.probes.declarations import built_in_metrics  # all the plug-ins, which newer results never need
+
+    return built_in_metrics()
 
 
 def stored_identities(root: Path, stored: Manifest, today: Description) -> Identities:
