@@ -1,6 +1,6 @@
 """Loading one run's networks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from dd_rl.networks.normalizer import Normalizer
 from dd_rl.spaces import Discrete
 from dd_rl.store import checkpoint, commits
 from dd_rl.store.arrays import NETWORKS
-from dd_rl.store.manifest import Block, Manifest
+from dd_rl.store.manifest import Block, Cell, Manifest
 from dd_rl.store.status import marker_of
 from dd_rl.sweep import Sweep
 from dd_rl.sweep.description import network_roots
+from dd_rl.sweep.tables import assigned, dotted
 
 
 @dataclass(frozen=True)
@@ -99,26 +100,45 @@ def load_policy(
 
 def _unpadded(model: Model, params: Params, row: int) -> Params:
     """One run's own parameters, from those of its group."""
-    arrays = {path: np.array(array[row]) for path, array in flatten_dict(params).items()}
-    # A user's module is never padded, and its shapes are unknown without its code.
-    built_in = {name: head for name, head in model.heads.items() if model.settings(name).module is None}
-    own = {path: array for path, array in arrays.items() if path[0] not in built_in}
-    for path, shape in replace(model, heads=built_in).shapes().items():
-        own[path] = arrays[path][tuple(map(slice, shape))].copy()
-    return unflatten_dict(own)
+    arrays = {path: np.asarray(array[row]) for path, array in flatten_dict(params).items()}
+    own: dict[tuple[str, ...], np.ndarray] = {}
+    for name in model.heads:
+        if model.settings(name).module is None:
+            own |= {
+                path: arrays[path][tuple(map(slice, shape))] for path, shape in model.shapes(name).items()
+            }
+        else:  # it is never padded, and its shapes are unknown without its code
+            own |= {path: array for path, array in arrays.items() if path[0] == name}
+    return unflatten_dict({path: array.copy() for path, array in own.items()})
 
 
-def _users_network(manifest: Manifest, cell: int, sweep: Sweep) -> Network:
-    """The sweep's network that has the stored cell's settings and code."""
-    settings, code, changes = manifest.cells[cell].network, _stored_code(manifest, cell), []
-    for network in {id(setup.network): setup.network for setup in sweep.setups}.values():
-        if identity(network.resolved()) == identity(settings):
+def _users_network(manifest: Manifest, number: int, sweep: Sweep) -> Network:
+    """The network of the stored cell `number`, with the sweep's code for it."""
+    cell, code, changes = manifest.cells[number], _stored_code(manifest, number), []
+    for candidate in {id(setup.network): setup.network for setup in sweep.setups}.values():
+        network = _with_stored_settings(candidate, cell)
+        if network is not None:
             changes = fingerprints.changes(code, fingerprints.fingerprint(network_roots(network)).entries)
             if not changes:
                 return network
     if changes:
         raise InputError(f"sweep: its network has changed since the training: {', '.join(changes[:5])}")
-    raise InputError(f"sweep: has no run with the network {settings!r:.200}; give the sweep that was trained")
+    raise InputError(f"sweep: has no network like {cell.network!r:.200}; give the sweep that was trained")
+
+
+def _with_stored_settings(network: Network, cell: Cell) -> Network | None:
+    """They may have come from `--set`. None if the stored ones name other code, or do not suit this."""
+    table, today = network.given(), dotted(network.resolved())
+    for key, value in dotted(cell.network).items():
+        if identity(today.get(key)) != identity(value):
+            if isinstance(value, str) and ":" in value:
+                return None
+            table = assigned(table, key, value)
+    try:
+        network = Network.model_validate(table).fitted(cell.spaces.observation)
+    except ValueError:
+        return None
+    return network if identity(network.resolved()) == identity(cell.network) else None
 
 
 def _stored_code(manifest: Manifest, cell: int) -> dict[str, str]:

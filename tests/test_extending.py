@@ -19,7 +19,7 @@ def blocks(language):
 
 
 def test_the_examples_learn_from_a_file_and_from_a_script(tmp_path):
-    assert [block.count("\n") < 40 for block in blocks("python")] == [True] * 4
+    assert [block.count("\n") < 40 for block in blocks("python")] == [True] * 5
     (tmp_path / "mine.py").write_text("".join(blocks("python")))
     (tmp_path / "sweep.toml").write_text(*blocks("toml"))
     finished = dd_rl_cli("run", "sweep.toml", cwd=tmp_path)

@@ -107,18 +107,22 @@ class Architecture:
                     return 1 + sum(later.present for later in layers[index + 1 :] if later.has_weights)
         return 1
 
-    def shapes(self) -> dict[tuple[str, ...], Shape]:
-        """The true shape of each array, by (network, layer, array), or by (network, "values")."""
+    def shapes(self, *names: str) -> dict[tuple[str, ...], Shape]:
+        """The true shape of each array, by (network, layer, array), or by (network, "values").
+
+        Args:
+            *names: The networks. By default, all.
+        """
         shapes: dict[tuple[str, ...], Shape] = {}
-        for name, head in self.heads.items():
-            if isinstance(head, Head):
+        for name in names or self.heads:
+            if isinstance(head := self.heads[name], Head):
                 for layer in self.layers(name):
                     shapes |= {(name, layer.name, array): shape for array, shape in layer.shapes.items()}
             else:
-                shapes[name, "values"] = self.shape_of_values(head)
+                shapes[name, "values"] = self._shape_of_values(head)
         return shapes
 
-    def shape_of_values(self, head: Table | Vector) -> Shape:
+    def _shape_of_values(self, head: Table | Vector) -> Shape:
         if isinstance(head, Vector):
             return (head.size,)
         return self.spaces.observation.size, head.copies, self.spaces.action.size

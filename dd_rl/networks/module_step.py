@@ -104,29 +104,27 @@ def _initial_variables(module: nn.Module, key: jax.Array, inputs: tuple[int, ...
 
 
 def _parameter_shapes(module: nn.Module, inputs: tuple[int, ...]) -> dict[tuple[str, ...], Any]:
-    """By path, in the order in which the module makes them."""
-    arrays = {}
+    """By path, in the order in which their layers are first called."""
+    order: dict[tuple[str, ...], int] = {}
 
-    def refuse_layers(call: Callable[..., Any], args: Any, kwargs: Any, context: InterceptorContext) -> Any:
+    def watch(call: Callable[..., Any], args: Any, kwargs: Any, context: InterceptorContext) -> Any:
+        if context.module.scope is not None:
+            order.setdefault(context.module.path, len(order))
         if isinstance(context.module, nn.BatchNorm):
             raise _refusal(module, f"has nn.BatchNorm; {_NO_STATE}")
         if isinstance(context.module, nn.Dropout) and context.module.rate > 0:
             raise _refusal(module, "has dropout, and networks here draw no random numbers; remove it")
         return call(*args, **kwargs)
 
-    def trace() -> None:
-        with nn.intercept_methods(refuse_layers):
-            variables = _initial_variables(module, jax.random.key(0), inputs)
-        for collection in sorted(variables.keys() - {"params"}):
-            raise _refusal(module, f"keeps variables under {collection!r}; {_NO_STATE}")
-        # Here, since a returned dictionary would come back sorted.
-        for path, array in flatten_dict(variables.get("params", {})).items():
-            if getattr(array, "dtype", None) != jnp.float32:
-                raise _refusal(module, f"has a parameter {'.'.join(path)} that is not an array of float32")
-            arrays[path] = jax.ShapeDtypeStruct(array.shape, array.dtype)
-
-    jax.eval_shape(trace)
-    return arrays
+    with nn.intercept_methods(watch):
+        variables = jax.eval_shape(lambda: _initial_variables(module, jax.random.key(0), inputs))
+    for collection in sorted(variables.keys() - {"params"}):
+        raise _refusal(module, f"keeps variables under {collection!r}; {_NO_STATE}")
+    arrays = flatten_dict(variables.get("params", {}))
+    for path, array in arrays.items():
+        if getattr(array, "dtype", None) != jnp.float32:
+            raise _refusal(module, f"has a parameter {'.'.join(path)} that is not an array of float32")
+    return {path: arrays[path] for path in sorted(arrays, key=lambda path: order.get(path[:-1], 0))}
 
 
 def _forward_pass(module: nn.Module, params: Any, inputs: tuple[int, ...]) -> tuple[list[Any], int]:

@@ -245,10 +245,26 @@ def as_table(value: Any) -> Any:
     if not isinstance(value, Mapping) or (typed := spelled("name", value)) is None:
         return value
     table = {"name" if key == typed else key: each for key, each in value.items()}
-    if is_module(module := table["name"]) and not isinstance(module, type):
-        fields = {key: each for key, each in field_values(module).items() if not spelled(key, table)}
-        return {**fields, **table, "name": type(module)}
+    name = table["name"]
+    if is_module(name) and not isinstance(name, type):
+        name = {**field_values(name), "name": type(name)}
+    if isinstance(name, Mapping) and "name" in name:  # a module with its fields, under the table's own keys
+        return (
+            {key: each for key, each in name.items() if not spelled(key, table)}
+            | table
+            | {"name": name["name"]}
+        )
     return table
+
+
+def with_modules_written(value: Any) -> Any:
+    """A grid's values, with a table in place of each flax module, so that they can be read again."""
+    if isinstance(value, list):
+        return list(map(with_modules_written, value))
+    if not is_module(value) or isinstance(value, type):
+        return value
+    module = UsersModule.of(type(value), field_values(value))
+    return {"name": module.reference, **module.resolved_fields()}
 
 
 def _picked(name: Any) -> str | type:

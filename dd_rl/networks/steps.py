@@ -56,7 +56,7 @@ class Pass:
     """What the steps of one forward pass share."""
 
     params: Mapping[str, Any]  # by layer and array
-    actions: jax.Array | None = None
+    actions: Any = None  # `[row, action]`, for a network that takes them
     hidden: list[Hidden] | None = None  # if this is a list, the steps add to it
 
 

@@ -53,11 +53,12 @@ class UsersModule(BaseModel):
         return self.inherited | self.given
 
     def arguments(self) -> dict[str, Any]:
-        """The `values`, with each function that is named as `module:function` imported."""
+        """The `values` that are not the defaults themselves, with each `module:function` imported."""
         fields = settable_fields(self.cls)
         return {
             name: import_object(value) if _names_a_function(fields[name], value) else value
             for name, value in self.values.items()
+            if value is not fields[name].default
         }
 
     def inheriting(self, other: UsersModule) -> UsersModule:
@@ -150,8 +151,8 @@ def _names_a_function(field: dataclasses.Field[Any], value: Any) -> bool:
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    if value is field.default:
-        return value
+    if value is field.default or (is_placeholder(value) and value == plain(field.default)):
+        return field.default
     if _annotation(field) in _CHECKS:
         try:
             return _CHECKS[_annotation(field)].validate_python(value)

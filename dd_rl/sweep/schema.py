@@ -22,6 +22,7 @@ from dd_rl.experience import Data
 from dd_rl.identity import plain
 from dd_rl.identity.values import placeholder
 from dd_rl.networks import Network
+from dd_rl.networks.settings import with_modules_written
 from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import importing_from
 from dd_rl.settings import (
@@ -160,7 +161,9 @@ class Sweep(SweepFields):
             return agent.model_copy(update=tables | own) if agent.is_neural else agent
 
         shared = {key: value for key, value in self if key not in (*_TABLES, "interventions")}
-        shared["grid"] = {key: with_names(key, values) for key, values in self.grid.items()}
+        shared["grid"] = {
+            key: with_names(key, with_modules_written(values)) for key, values in self.grid.items()
+        }
         if self.updates:
             shared["data"] = self.data or Data()
         envs = [_written(env, is_replaced=bool(spelled("env.name", changed))) for env in self.envs]

@@ -1,5 +1,6 @@
 """Nested tables and dotted keys."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +8,14 @@ from dd_rl.networks.settings import as_table
 from dd_rl.settings import Named, Settings, mistake, spelled, squash
 
 MAX_KEYS = 200  # each is compared with the others' spellings
+_NETWORK_TABLE = re.compile(r"(^|\.)network(\.actor|\.critic)?$")  # for which a flax module may stand
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
     result: dict[str, Any] = {}
     for key, value in table.items():
-        if squash(str(key)) == "network":
+        if _NETWORK_TABLE.search(squash(f"{prefix}{key}")):
             value = as_table(value)
         if isinstance(value, Settings):
             value = {**({"name": value.kind()} if isinstance(value, Named) else {}), **value.given()}

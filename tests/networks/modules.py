@@ -63,6 +63,7 @@ class Unfit(nn.Module):
 class Watcher(dd_rl.DQN):
     """DQN with a second network on its trunk, which learns the reward and leaves the trunk alone."""
 
+    reward_coef: float = 1.0
     trunk_of: str = "q"
     targets: tuple[str, ...] = ("q", "reward")
 
@@ -75,4 +76,4 @@ class Watcher(dd_rl.DQN):
     def loss(self, networks, batch):
         target = batch.reward + 0.5 * networks.target["reward"](batch.next_observation)[:, 0]
         error = networks.online["reward"](batch.observation)[:, 0] - target
-        return super().loss(networks, batch) + jnp.mean(error**2)
+        return super().loss(networks, batch) + self.reward_coef * jnp.mean(error**2)

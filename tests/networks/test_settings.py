@@ -86,6 +86,7 @@ def test_settings_are_axes_and_survive_resolving(settings, axes, parameters):
 def test_modules_of_one_class_along_an_axis_are_told_apart_by_their_fields():
     built = sweep(grid={"network.name": [Plain(2), Plain(3, 1)]})
     assert built.axes["name"] == ["Plain(hidden=2)", "Plain(hidden=3, depth=1)"]
+    assert Sweep(**built.resolved()).axes == built.axes
 
 
 @pytest.mark.parametrize(

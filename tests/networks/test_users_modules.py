@@ -84,7 +84,7 @@ def test_it_trains_from_a_file_and_is_loaded_only_when_supplied(tmp_path):
     results = dd_rl.run(dd_rl.Sweep.from_file(file), out, progress=False)
     for name in ("dormant_fraction", "effective_rank", "sharpness", "gradient_norm"):
         assert np.isfinite(results[name].sel(step=100)).all()
-    assert results.parameters.item() == 7 * 5 + 6 * 4
+    assert (results.parameters == 7 * 5 + 6 * 4).all()
 
     del sys.modules["own_network"]
     bare = dd_rl.load_policy(out, seed=1)
@@ -96,10 +96,14 @@ def test_it_trains_from_a_file_and_is_loaded_only_when_supplied(tmp_path):
     expected = np.maximum(first["kernel"] + first["bias"], 0) @ last["kernel"] + last["bias"]
     np.testing.assert_allclose(dd_rl.load_policy(out, sweep=file, seed=1)(range(6)), expected, atol=1e-5)
 
-    with pytest.raises(InputError, match="has no run with the network"):
-        dd_rl.load_policy(out, sweep=dd_rl.Sweep.from_file(file, {"network.width": 4}), seed=1)
+    narrower = dd_rl.Sweep.from_file(file, {"network.width": 4})  # it supplies the code, and not the fields
+    np.testing.assert_allclose(dd_rl.load_policy(out, sweep=narrower, seed=1)(range(6)), expected, atol=1e-5)
+    with pytest.raises(InputError, match="has no network like"):
+        dd_rl.load_policy(
+            out, sweep=dd_rl.Sweep.from_file(file, {"network.name": "tests.networks.modules:Nested"}), seed=1
+        )
     with pytest.raises(InputError, match=r"network.width was 5 and is now 4"):
-        dd_rl.run(dd_rl.Sweep.from_file(file, {"network.width": 4}), out)
+        dd_rl.run(narrower, out)
     (tmp_path / "own_network.py").write_text(MODULE.replace("relu", "tanh"))
     with pytest.raises(InputError, match="the source of own_network:Net has changed"):
         dd_rl.run(dd_rl.Sweep.from_file(file), out)
@@ -111,13 +115,14 @@ def test_a_network_on_anothers_trunk_leaves_it_to_train_as_it_would_alone(train)
     settings = {key: value for key, value in QUICK_DQN.items() if key != "name"}
     results = train(
         "padded",
-        agent=[Watcher(**settings), QUICK_DQN],
+        agent=Watcher(**settings),
         steps=100,
-        grid={"network.hidden": [[3], [4, 5]]},
+        grid={"network.hidden": [[3], [4, 5]], "agent.reward_coef": [0, 1]},
         interventions=[{"name": "reset", "every": 60, "layers": 2}],
     )
-    both, alone = (policy_of(results, agent=agent, hidden="3") for agent in ("Watcher", "dqn"))
+    both, alone = (policy_of(results, reward_coef=each, hidden="3") for each in (1, 0))
     assert_same_params(both.params["q"], alone.params["q"])
+    assert (both.params["reward"]["output"]["bias"] != alone.params["reward"]["output"]["bias"]).all()
     (last,), first = both.params["reward"].values(), both.params["q"]["hidden_0"]
     expected = np.maximum(first["kernel"] + first["bias"], 0) @ last["kernel"] + last["bias"]
     np.testing.assert_allclose(both(range(16)), expected, atol=1e-5)
