@@ -89,7 +89,10 @@ class Architecture:
 
     def layers(self, name: str) -> list[Layer]:
         """The layers whose parameters the network `name` holds, from input to output."""
-        return list(self.trunk(name).whole.layers())[len(self.borrowed_layers(name)) :]
+        return self._own(name, self.trunk(name).whole)
+
+    def _own(self, name: str, whole: Chain) -> list[Layer]:
+        return list(whole.layers())[len(self.borrowed_layers(name)) :]
 
     def place(self, layer: str, network: str | None = None) -> Any:
         """1 for the output layer, 2 for the true layer before it, and so on.
@@ -128,10 +131,16 @@ class Architecture:
         return self.spaces.observation.size, head.copies, self.spaces.action.size
 
     def size(self) -> Size:
-        counters = {name for name, head in self.heads.items() if isinstance(head, Table) and head.is_counter}
-        parameters = sum(math.prod(shape) for path, shape in self.shapes().items() if path[0] not in counters)
-        costs = [self.trunk(name).whole.cost() for name in self.neural()]
-        return Size(parameters, Cost.total([Cost(units=self.spaces.observation.size), *costs]))
+        """The planner asks this of many candidates, so it builds each trunk once."""
+        shapes, costs = [], [Cost(units=self.spaces.observation.size)]
+        for name, head in self.heads.items():
+            if isinstance(head, Head):
+                whole = self.trunk(name).whole
+                shapes += [shape for layer in self._own(name, whole) for shape in layer.shapes.values()]
+                costs.append(whole.cost())
+            elif isinstance(head, Vector) or not head.is_counter:
+                shapes.append(self._shape_of_values(head))
+        return Size(sum(map(math.prod, shapes)), Cost.total(costs))
 
     def check(self, agent: str, targets: tuple[str, ...]) -> None:
         """Refuse whatever cannot train.

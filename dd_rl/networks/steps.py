@@ -39,8 +39,11 @@ class Cost(NamedTuple):
 
     @staticmethod
     def total(costs: Sequence[Cost]) -> Cost:
-        multiply_adds, units, widest, convolves = zip(Cost(), *costs, strict=True)
+        multiply_adds, units, widest, convolves = zip(_FREE, *costs, strict=True)
         return Cost(sum(multiply_adds), sum(units), max(widest), any(convolves))
+
+
+_FREE = Cost()
 
 
 class Hidden(NamedTuple):
@@ -70,7 +73,7 @@ class Step(ABC):
         return iter(())
 
     def cost(self) -> Cost:
-        return Cost()
+        return _FREE
 
     def own_first_values(self, key: jax.Array) -> dict[str, Any]:
         """By layer and array, the parameters that it draws for itself."""

@@ -55,6 +55,11 @@ def test_every_neural_agent_takes_it():
             Plan.of(dd_rl.Sweep(steps=10, network=Nested(2), **playing(agent)))
 
 
+def test_redo_refuses_it_before_training():
+    with pytest.raises(InputError, match="your module cannot say which weights"):
+        Plan.of(dd_rl.Sweep(steps=10, network=Nested(2), interventions=["redo"], **playing(QUICK_DQN)))
+
+
 MODULE = """
 import flax.linen as nn
 
