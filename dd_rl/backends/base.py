@@ -98,7 +98,7 @@ class Backend(ABC):
         return {}
 
     def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
-        """`left @ right`, for two matrices."""
+        """The product of the matrices `left` and `right`."""
         return left @ right
 
     def repeated(self, row: jax.Array, count: int) -> jax.Array:

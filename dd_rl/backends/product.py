@@ -19,12 +19,12 @@ _FEW_COLUMNS = 6
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
-    """`left @ right`, for two float32 matrices."""
+    """The product of the float32 matrices `left` and `right`."""
     return _bind(left, right, False, False)
 
 
 def narrow_by_columns(array: jax.Array) -> jax.Array:
-    """Store a narrow matrix, such as an output layer's, by columns, so that its loops vectorise."""
+    """Store `array` by columns if it is narrow, as an output layer is, so that its loops vectorise."""
     return with_layout_constraint(array, Layout((1, 0))) if _is_narrow(array) else array
 
 

@@ -21,6 +21,7 @@ _BUILT_IN: dict[str, Any] = {
 
 
 def built_in_sweep(overrides: list[str] | None) -> Sweep:
+    """What is timed when no file is given, with `overrides` as `--set` takes them."""
     return Sweep(**overridden(_BUILT_IN, dict(map(parse_override, overrides or []))))
 
 
@@ -29,6 +30,12 @@ def _training(speed: Speed) -> str:
 
 
 def print_bench(sweep: Sweep, batching: Batching) -> None:
+    """Time a sweep, and print its speeds.
+
+    Args:
+        sweep: What to time.
+        batching: As for `run`.
+    """
     agents = ", ".join(agent.title() for agent in sweep.agents)
     with Display(enabled=True) as display:
         display.begin(f"Timing {agents} in {', '.join(env.title() for env in sweep.envs)}")

@@ -22,6 +22,8 @@ _WIDTH = 100
 
 
 class Entry(NamedTuple):
+    """One class's paragraph."""
+
     section: str
     names: list[str]
     summary: str

@@ -64,7 +64,9 @@ def status_lines(folder: Path) -> Iterator[str]:
     progress = Status.of(markers, *manifest.budget)
     unit = "updates" if manifest.sweep.get("updates") else "steps"
     if running:
-        state = "running" + f" on {len(running)} of {manifest.workers} workers" * (manifest.workers > 1)
+        state = (
+            f"running on {len(running)} of {manifest.workers} workers" if manifest.workers > 1 else "running"
+        )
     elif progress.complete:
         state = "finished"
     else:

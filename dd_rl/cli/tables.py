@@ -27,6 +27,14 @@ _MAX_ROWS = 100
 def print_table(
     labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]], count: int
 ) -> None:
+    """Print a table's first rows, and say how many more it has.
+
+    Args:
+        labels: The headings of the columns of text, which come first.
+        numbers: The headings of the other columns.
+        rows: The cells of each row.
+        count: How many rows there are.
+    """
     table = Table(*labels, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in numbers:
         table.add_column(heading, justify="right")
@@ -40,6 +48,7 @@ def print_table(
 
 
 def print_summary(results: xarray.Dataset) -> None:
+    """Print the final scores in `results`, and how long they took."""
     table = summary_table(results)
     print_table(table.labels, table.numbers, table.rows, table.length)
     console, total = plain_console(), int(results.total_steps.sum())
@@ -59,6 +68,12 @@ def _listed(labels: Sequence[Any]) -> str:
 
 
 def print_plan(plan: Plan, memory: int) -> None:
+    """Print a sweep's runs, their groups, and what they need.
+
+    Args:
+        plan: The sweep's.
+        memory: The budget in bytes. Figures are drawn only if they fit in it.
+    """
     sweep, console = plan.sweep, plain_console()
     length, unit = budget_of(plan.manifest.sweep)
     console.print(f"{sweep.runs:,} runs of {length:,} {unit}, on {plan.manifest.device}")

@@ -27,7 +27,13 @@ _FEW_GROUPS = 12  # of any kind stay together, which balances the devices best
 
 
 def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
-    """Some of a group's runs, in the shape that their saved state has."""
+    """A smaller group, in the shape that the saved state of the whole one has.
+
+    Args:
+        blueprints: The sweep's.
+        group: The whole one.
+        runs: The numbers of the runs to keep.
+    """
     if len(runs) == len(group.runs):
         return group
     shared = blueprints[group].template
@@ -38,50 +44,62 @@ def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
     )
 
 
-def seconds_of(blueprints: Blueprints, group: Group, runs: int) -> float:
-    """The time that one worker takes for `runs` of the group's."""
+def deal(
+    blueprints: Blueprints, blocks: Sequence[Sequence[Group]], left: Sequence[float], workers: int
+) -> list[dict[int, list[Group]]]:
+    """For each block, the groups that each worker takes.
+
+    Args:
+        blueprints: The sweep's.
+        blocks: The groups of each.
+        left: The share of each block's work that is not done.
+        workers: How many there are.
+    """
+    groups = [(index, group) for index, block in enumerate(blocks) for group in block]
+    total = sum(left[index] * _seconds(blueprints, group, len(group.runs)) for index, group in groups)
+    pieces = []
+    for index, group in groups:
+        count = _piece_count(blueprints, group, left[index] / max(total, 1e-9), workers)
+        for first in range(count):
+            runs = group.runs[first::count]
+            pieces.append((left[index] * _seconds(blueprints, group, len(runs)), group, runs))
+
+    # The longest piece that is left goes to the worker with the least to do.
+    loads = [(0.0, worker) for worker in range(workers)]
+    taken: dict[tuple[int, int], list[int]] = {}
+    for seconds, group, runs in sorted(pieces, key=lambda piece: -piece[0]):
+        load, worker = loads[0]
+        heapq.heapreplace(loads, (load + seconds, worker))
+        taken.setdefault((id(group), worker), []).extend(runs)
+
+    dealt: list[dict[int, list[Group]]] = [{} for _ in blocks]
+    for index, group in groups:
+        for worker in range(workers):
+            if runs := taken.get((id(group), worker), []):
+                dealt[index].setdefault(worker, []).append(part_of(blueprints, group, sorted(runs)))
+    return dealt
+
+
+def _seconds(blueprints: Blueprints, group: Group, runs: int) -> float:
+    """The time that one worker takes for so many of the group's `runs`."""
     shared = blueprints[group].template
     return group_seconds(blueprints.sweep, shared, runs, jax.local_device_count(), backend())
 
 
-def deal(
-    blueprints: Blueprints, blocks: Sequence[Sequence[Group]], left: Sequence[float], workers: int
-) -> list[dict[int, list[Group]]]:
-    """For each block, the groups that each worker takes. `left` is the share of each that is not done.
+def _piece_count(blueprints: Blueprints, group: Group, share_per_second: float, workers: int) -> int:
+    """Where it costs little, each worker gets a slice, which balances them whatever its true cost.
 
-    Where it costs little, every worker gets a slice of a group, which balances them whatever its true cost.
+    `share_per_second` turns the group's time into its share of all the work that is left.
     """
-    groups = [(index, group) for index, block in enumerate(blocks) for group in block]
-    whole = [left[index] * seconds_of(blueprints, group, len(group.runs)) for index, group in groups]
-    total, pieces = max(sum(whole), 1e-9), []
-    for (index, group), seconds in zip(groups, whole, strict=True):
-        runs = len(group.runs)
-        each, extra = divmod(runs, workers)
-        sliced = left[index] * sum(
-            count * seconds_of(blueprints, group, max(1, size))
-            for count, size in ((extra, each + 1), (workers - extra, each))
-        )
-        count = (
-            workers
-            if sliced <= _NEARLY_FREE * seconds
-            else math.ceil(_PIECES_EACH * workers * seconds / total)
-        )
-        count = max(1, min(count, workers, runs))
-        for first in range(count):
-            own = group.runs[first::count]
-            pieces.append((left[index] * seconds_of(blueprints, group, len(own)), index, group, own))
-    loads = [(0.0, worker) for worker in range(workers)]
-    taken: dict[tuple[int, int], list[int]] = {}
-    for seconds, _, group, own in sorted(pieces, key=lambda piece: -piece[0]):
-        load, worker = loads[0]
-        heapq.heapreplace(loads, (load + seconds, worker))
-        taken.setdefault((id(group), worker), []).extend(own)
-    dealt: list[dict[int, list[Group]]] = [{} for _ in blocks]
-    for index, group in groups:
-        for worker in range(workers):
-            if own := taken.get((id(group), worker), []):
-                dealt[index].setdefault(worker, []).append(part_of(blueprints, group, sorted(own)))
-    return dealt
+    runs = len(group.runs)
+    size, larger = divmod(runs, workers)
+    whole = _seconds(blueprints, group, runs)
+    sliced = larger * _seconds(blueprints, group, size + 1)
+    sliced += (workers - larger) * _seconds(blueprints, group, max(1, size))
+    if sliced <= _NEARLY_FREE * whole:
+        return min(workers, runs)
+    wanted = math.ceil(_PIECES_EACH * workers * whole * share_per_second)
+    return max(1, min(wanted, workers, runs))
 
 
 def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool) -> list[list[Group]]:
@@ -106,7 +124,7 @@ def _fitting(
     most_compiling = divide_up(compiling, count)
 
     def fits(wave: Sequence[Group]) -> bool:
-        if not started and not _is_nimble(blueprints, wave, most_compiling):
+        if not started and not _is_responsive(blueprints, wave, most_compiling):
             return False
         return footprint.memory_bytes(blueprints, wave) <= memory
 
@@ -129,7 +147,7 @@ def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     return sum(blueprints[group].template.env.compile_cost for group in groups)
 
 
-def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
+def _is_responsive(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
     """Whether the wave soon starts, and then stops and saves within seconds."""
     devices, runs = jax.local_device_count(), sum(len(group.runs) for group in wave)
     if runs <= devices:  # a smaller one would leave devices idle
@@ -137,13 +155,11 @@ def _is_nimble(blueprints: Blueprints, wave: Sequence[Group], most_compiling: in
     if _compiling(blueprints, wave) > most_compiling:
         return False
     limits = backend().wave_limits
-    shortest_chunk = sum(
-        max(_FEWEST_STEPS, shared.experience.stride)
-        * costs.step_seconds(shared, backend(), group.lanes)
-        * tile_count(group)
-        for group in wave
-        for shared in [blueprints[group].template]
-    )
+    shortest_chunk = 0.0
+    for group in wave:
+        shared = blueprints[group].template
+        steps = max(_FEWEST_STEPS, shared.experience.stride)
+        shortest_chunk += steps * costs.step_seconds(shared, backend(), group.lanes) * tile_count(group)
     return (
         runs <= limits.runs * devices
         and footprint.state_bytes(blueprints, wave) <= limits.state_bytes * devices
@@ -163,9 +179,12 @@ def _equal_parts(
     most = bisect.bisect_left(range(1, len(runs)), True, key=lambda count: not fits(first(count)))
     if not most:
         raise InputError(_too_large(blueprints, first(1), memory))
-    size = divide_up(len(runs), divide_up(len(runs), most))
-    size = min(divide_up(size, devices) * devices, most - most % devices or most)
-    size = size if fits(first(size)) else most
+    even = divide_up(len(runs), divide_up(len(runs), most))
+    # As many runs for each device, where a wave has room for that.
+    most_balanced = most - most % devices if most >= devices else most
+    size = min(divide_up(even, devices) * devices, most_balanced)
+    if not fits(first(size)):
+        size = most
     parts = [part_of(blueprints, group, runs[start : start + size]) for start in range(0, len(runs), size)]
     return [part.model_copy(update={"lanes": min(parts[0].lanes, len(part.runs))}) for part in parts]
 

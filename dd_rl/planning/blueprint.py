@@ -30,11 +30,13 @@ _SHORTEST = Schedule(1, 1, True, 1)
 
 
 def size_in_bytes(tree: Any) -> int:
+    """Of all the arrays, or shapes of arrays, in `tree`."""
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 @contextmanager
 def numerics(sweep: Sweep) -> Iterator[None]:
+    """Trace in float32, and with the precision that `sweep` asks of matrix products."""
     with jax.default_matmul_precision(sweep.precision), jax.enable_x64(False):
         yield
 
@@ -47,6 +49,14 @@ class _Traced(NamedTuple):
 
 
 class Blueprint:
+    """The shapes and the first state of one run of a group. It is traced when first asked for them.
+
+    Args:
+        sweep: The one that the group belongs to.
+        template: The setup that is compiled for all of its runs.
+        padded: Whether any run's own network is smaller than the template's.
+    """
+
     def __init__(self, sweep: Sweep, template: Setup, padded: bool) -> None:
         self._sweep, self.template, self.padded = sweep, template, padded
         # Jitted so that the shapes and the program come from one trace.
@@ -66,10 +76,12 @@ class Blueprint:
 
     @property
     def state_shapes(self) -> State:
+        """Those of one run's state."""
         return self._traced.state
 
     @property
     def statistic_names(self) -> list[str]:
+        """Those of the numbers that are averaged over each episode."""
         return self._traced.statistic_names
 
     @property
@@ -83,12 +95,14 @@ class Blueprint:
         return operations_in(traced_step(self.template.env).jaxpr)
 
     def log_shapes(self, schedule: Schedule) -> Log:
+        """Those of one run's log, in the longest chunk that `schedule` allows."""
+
         def lengthened(tree: Any, length: int) -> Any:
             return jax.tree.map(lambda leaf: leaf.update(shape=(length, *leaf.shape[1:])), tree)
 
-        episodes, records = map(
-            lengthened, self._traced.log, log_lengths(self.template.experience.stride, schedule)
-        )
+        iterations, rows = log_lengths(self.template.experience.stride, schedule)
+        episodes = lengthened(self._traced.log.episodes, iterations)
+        records = lengthened(self._traced.log.records, rows)
         return Log(episodes if schedule.logs_episodes else None, records)
 
     @cached_property
@@ -96,7 +110,7 @@ class Blueprint:
         """Tracing is where faults in the user's code or parameters come to light."""
         template, names = self.template, []
 
-        def trace(inputs: Inputs) -> tuple[State, Log]:
+        def begin(inputs: Inputs) -> tuple[State, Log]:
             run, state = Run.of(template, inputs), self.start(inputs)
             names.extend(run.statistic_names(state.learner, state.actor.observation))
             return state, empty_log(run, state, _SHORTEST)
@@ -116,7 +130,7 @@ class Blueprint:
             )
         with numerics(self._sweep), users_code(doing):
             template.env.check(needs_ends=self._sweep.episodes is not None)
-            state, log = jax.eval_shape(trace, inputs)
+            state, log = jax.eval_shape(begin, inputs)
             # Tracing the loop takes a while, and we know what our own code holds.
             if self._sweep.sources or template.network.modules() or not template.optimizer.is_basic:
                 operations = operations_in(jax.make_jaxpr(loop)(inputs, state, log).jaxpr)
@@ -128,7 +142,7 @@ class Blueprint:
 
 
 class Blueprints:
-    """A sweep's blueprints, by group."""
+    """The blueprints of `sweep`: `blueprints[group]`. Groups that differ only in their numbers share one."""
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep

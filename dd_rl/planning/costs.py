@@ -6,7 +6,7 @@ from dd_rl.training.run import is_tabulated
 
 
 def rows_in_update(setup: Setup) -> int:
-    """How many rows pass through the networks in one update: a batch's, or one for each state."""
+    """How many rows an update of `setup` passes through its networks: a batch's, or one for each state."""
     return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
 
 
@@ -38,5 +38,5 @@ def step_seconds(setup: Setup, backend: Backend, lanes: int = 1) -> float:
 
 
 def working_bytes(setup: Setup) -> int:
-    """What one update touches: parameters, moments and gradients, and a batch's activations."""
+    """What one update of `setup` touches: parameters, moments and gradients, and a batch's activations."""
     return 16 * setup.parameters() + 8 * rows_in_update(setup) * setup.size.cost.units

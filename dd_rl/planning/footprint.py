@@ -22,11 +22,22 @@ _DRAWING_COPIES = 5  # of one variable
 
 
 def state_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    """The size of all the runs' states.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
     return sum(size_in_bytes(blueprints[group].state_shapes) * len(group.runs) for group in groups)
 
 
 def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
-    """The states, two chunks' logs, and a tile's working copies on each device."""
+    """The states, two chunks' logs, and a tile's working copies on each device.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
     devices, schedule = device_count(groups), schedule_for(blueprints.sweep, groups)
     total = tile = 0
     for group in groups:
@@ -38,7 +49,12 @@ def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 
 def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
-    """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache."""
+    """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
     compiling = sum(_GROUP_BYTES * blueprints[group].template.env.compile_cost for group in groups)
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
@@ -46,7 +62,7 @@ def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 
 def figure_bytes(sweep: Sweep) -> int:
-    """The peak of a process that goes on to draw the results' figures."""
+    """The peak of a process that goes on to draw the figures of `sweep`."""
     points = sweep.episodes or (sweep.last_step or 0) // sweep.probe_every
     on_host = _PROCESS_BYTES + _GROUP_BYTES + _DRAWING_COPIES * 4 * sweep.runs * points
     return backend().peak_memory(on_devices=0, on_host=on_host)
@@ -61,7 +77,12 @@ def _metric_bytes(sweep: Sweep, blueprint: Blueprint) -> int:
 
 
 def disk_bytes(blueprints: Blueprints, blocks: Sequence[Sequence[Group]]) -> int:
-    """The metrics, each block's two checkpoints, and a third while one block saves."""
+    """The metrics, each block's two checkpoints, and a third while one block saves.
+
+    Args:
+        blueprints: The sweep's.
+        blocks: The groups of each.
+    """
     metrics, checkpoints = 0, []
     for groups in blocks:
         checkpoints.append(sum(len(group.runs) * _saved_bytes(blueprints[group]) for group in groups))

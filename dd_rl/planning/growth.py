@@ -14,7 +14,13 @@ _SHARES = np.linspace(0, 1, 21, dtype=np.float32)
 
 
 def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
-    """Each stored run's number in `sweep`. Refuses what would not give the results of a fresh start."""
+    """Each stored run's number in `sweep`. Refuses what would not give the results of a fresh start.
+
+    Args:
+        root: The results folder.
+        stored: Its manifest.
+        sweep: What is now to be trained there.
+    """
     numbers = growth.new_numbers(root, stored, sweep.described())
     if stored.budget != (sweep.episodes, sweep.last_step):
         setups = (sweep.setups[cell] for cell in np.unique(numbers // len(sweep.seeds)))

@@ -15,7 +15,7 @@ _CAPACITIES = [1 << power for power in range(13, 3, -1)]
 
 
 def tile_count(group: Group) -> int:
-    """A tile is the runs that a device trains at once."""
+    """How many tiles `group` has. A tile is the runs that a device trains at once."""
     return divide_up(len(group.runs), group.lanes)
 
 
@@ -25,7 +25,7 @@ def device_count(groups: Sequence[Group]) -> int:
 
 
 def slot_count(group: Group, devices: int) -> int:
-    """The group's runs, and the spare slots that give each of `devices` as many full tiles."""
+    """The runs of `group`, and the spare slots that give each of `devices` as many full tiles."""
     return divide_up(tile_count(group), devices) * group.lanes * devices
 
 

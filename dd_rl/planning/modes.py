@@ -23,20 +23,32 @@ _HUGE_STEP = 5000  # operations in an environment's reset and step. Freeway, gym
 
 
 def compiler_options(blueprints: Blueprints, wave: Sequence[Group]) -> dict[str, Any]:
-    """XLA's options for the program of `wave`. If a stored wave mixes the modes, it gets the library's."""
+    """XLA's options for a wave's program.
+
+    Args:
+        blueprints: The sweep's.
+        wave: Its groups. If a stored wave mixes the modes, it gets the library's.
+    """
     return backend().compiler_options(device_count(wave), any(_library_users(blueprints, wave)))
 
 
 def by_mode(blueprints: Blueprints, groups: Sequence[Group]) -> list[list[Group]]:
-    """`groups`, in one list for each mode that they need, with the single kernels first."""
+    """Part groups into lists that each need one mode, with the single kernels first.
+
+    Args:
+        blueprints: The sweep's.
+        groups: Those that would otherwise train together.
+    """
     devices = device_count(groups)
     if backend().compiler_options(devices, True) == backend().compiler_options(devices, False):
         return [list(groups)]
-    modes = _library_users(blueprints, groups)
-    return [
-        [group for group, own in zip(groups, modes, strict=True) if own == mode]
-        for mode in sorted(set(modes))
-    ]
+    modes = list(zip(groups, _library_users(blueprints, groups), strict=True))
+    library = [group for group, uses_library in modes if uses_library]
+    others = [group for group, uses_library in modes if not uses_library]
+    if not library or not others:
+        return [list(groups)]
+    # By themselves the others may have cores to spare, which some of them would rather give to the library.
+    return [*by_mode(blueprints, others), library]
 
 
 def _library_users(blueprints: Blueprints, groups: Sequence[Group]) -> list[bool]:

@@ -28,20 +28,36 @@ _PACKAGES = ("dd-rl", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "zarr
 
 @dataclass(frozen=True)
 class Stored:
-    """What a folder holds of the sweep."""
+    """What a folder holds of the sweep.
+
+    Args:
+        manifest: As it is stored.
+        numbers: Each stored run's number in today's sweep.
+        done: The share of each block's work that is done, by name, for the blocks that may be planned again.
+        changed: Whether the sweep or the number of workers has changed, so that the runs are dealt again.
+    """
 
     manifest: Manifest
-    numbers: np.ndarray  # each of its runs' in the sweep
-    done: Mapping[str, float]  # the share of each block's work, for those that may be replanned
-    changed: bool  # whether the sweep or the number of workers has, so that the runs are dealt again
+    numbers: np.ndarray
+    done: Mapping[str, float]
+    changed: bool
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Which block trains each run of a sweep.
+
+    Args:
+        sweep: What is to be trained.
+        manifest: What its folder should hold, with the blocks.
+        blueprints: What tracing has told of its groups.
+        divisions: Each stored block that must be divided, with its parts.
+    """
+
     sweep: Sweep
     manifest: Manifest
     blueprints: Blueprints
-    divisions: list[tuple[Block, list[Block]]] = field(default_factory=list)  # of stored blocks
+    divisions: list[tuple[Block, list[Block]]] = field(default_factory=list)
 
     @staticmethod
     def of(
@@ -51,23 +67,36 @@ class Plan:
         worker: Worker = Worker(0, 1),  # noqa: B008
         stored: Stored | None = None,
     ) -> "Plan":
-        """The stored plan where it still serves, and new blocks for whatever it lacks."""
+        """The stored plan where it still serves, and new blocks for whatever it lacks.
+
+        Args:
+            sweep: What is to be trained.
+            batching: Whether architectures share a "padded" shape, each stay "exact", or are chosen by cost
+                ("auto").
+            memory: The bytes in which a wave must fit, or None for most of what is free.
+            worker: This process's place among the workers.
+            stored: What the folder holds already, if anything.
+        """
         if batching not in get_args(Batching):
             raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
         use_all_cores()
         blueprints, budget = Blueprints(sweep), memory_budget(memory)
-        old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks] if stored else []
-        done = stored.done if stored else {}
+        old: list[Block] = []
+        done: Mapping[str, float] = {}
+        missing = np.arange(sweep.runs)
+        if stored is not None:
+            old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks]
+            done, missing = stored.done, np.setdiff1d(missing, stored.numbers)
         unfinished = [block for block in old if done.get(block.name, 1) < 1]
-        missing = np.setdiff1d(np.arange(sweep.runs), stored.numbers if stored else [])
         new = plan_groups(sweep, batching, jax.local_device_count(), backend(), missing)
 
-        left = [1 - done[block.name] for block in unfinished]
-        if stored and not stored.changed:
+        # A share maps each worker to its groups.
+        if stored is not None and not stored.changed:
             shares, new_shares = [{block.worker: block.groups} for block in unfinished], {}
         else:
             work = [*(block.groups for block in unfinished), new]
-            *shares, new_shares = blocks.deal(blueprints, work, [*left, 1], worker.count)
+            left = [*(1 - done[block.name] for block in unfinished), 1]
+            *shares, new_shares = blocks.deal(blueprints, work, left, worker.count)
 
         def in_waves(shares: Mapping[int, list[Group]], started: bool) -> list[Block]:
             return [
@@ -80,16 +109,16 @@ class Plan:
             block.name: in_waves(own, started=done[block.name] > 0)
             for block, own in zip(unfinished, shares, strict=True)
         }
-        manifest, divisions = _manifest(sweep, worker.count, stored.manifest if stored else None), []
+        manifest = _manifest(sweep, worker.count, None if stored is None else stored.manifest)
+        divisions = []
         for block in old:
             own_parts = parts.get(block.name, [block])
             if len(own_parts) > 1:
                 divisions.append((block, own_parts))
                 manifest.blocks += own_parts
-            else:
-                manifest.blocks.append(
-                    block.model_copy(update={"worker": own_parts[0].worker % worker.count})
-                )
+            else:  # it keeps its folder, and at most changes hands
+                owner = own_parts[0].worker % worker.count
+                manifest.blocks.append(block.model_copy(update={"worker": owner}))
         manifest.blocks += in_waves(new_shares, started=False)
         return Plan(sweep, manifest, blueprints, divisions)
 
@@ -105,14 +134,17 @@ class Plan:
 
     @property
     def device(self) -> str:
+        """This process's devices, in words."""
         return _device()
 
     @property
     def memory_bytes(self) -> int:
+        """The peak of the largest wave."""
         return max(footprint.memory_bytes(self.blueprints, block.groups) for block in self.manifest.blocks)
 
     @property
     def disk_bytes(self) -> int:
+        """The most that the folder will hold."""
         return footprint.disk_bytes(self.blueprints, [block.groups for block in self.manifest.blocks])
 
     def remarks(self) -> list[str]:
@@ -121,13 +153,20 @@ class Plan:
         return [*self.sweep.remarks(), *(f"Note: {each}." for each in caveats if each is not None)]
 
     def refuse_if_disk_is_short(self, root: Path, counting_stored: bool = False) -> None:
-        held = counting_stored and files.size(root / "blocks")
+        """Raise an `InputError` if the results would not fit.
+
+        Args:
+            root: Their folder, which need not exist yet.
+            counting_stored: Whether what it holds is a part of these results.
+        """
+        held = files.size(root / "blocks") if counting_stored else 0
         free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
         if (needed := self.disk_bytes - held) > free:
+            episodes = "" if self.sweep.episodes is None else "episodes, "
             raise InputError(
                 f"the results need about {describe_bytes(needed)} of disk, and {root} has "
                 f"{describe_bytes(free)} free; choose another folder with --out, lower seeds, "
-                f"{'episodes, ' * bool(self.sweep.episodes)}agent.buffer_size or network.hidden, "
+                f"{episodes}agent.buffer_size or network.hidden, "
                 "or raise probe_every"
             )
 

@@ -24,16 +24,29 @@ def template(setups: Sequence[Setup]) -> Setup:
 
 
 def typical_steps(sweep: Sweep, setup: Setup) -> int:
-    return sweep.last_step or (sweep.episodes or 0) * min(_TYPICAL_EPISODE, setup.env.time_limit())
+    """The length of a run of `sweep` with this `setup`. With a budget of episodes it is a guess."""
+    if sweep.episodes is None:
+        return setup.most_steps
+    return sweep.episodes * min(_TYPICAL_EPISODE, setup.env.time_limit())
 
 
 def plan_groups(
     sweep: Sweep, batching: Batching, devices: int, backend: Backend, runs: Iterable[int] | None = None
 ) -> list[Group]:
-    """Group the runs, or all, by structure, and within that by architecture, padding where it pays."""
+    """Group runs by structure, and within that by architecture, padding where it pays.
+
+    Args:
+        sweep: What is to be trained.
+        batching: Whether architectures share a "padded" shape, each stay "exact", or are chosen by cost
+            ("auto").
+        devices: How many there are.
+        backend: Their kind.
+        runs: The numbers of those to group, or None for all.
+    """
     by_cell, seeds = defaultdict(list), len(sweep.seeds)
     for run in range(sweep.runs) if runs is None else map(int, runs):
         by_cell[run // seeds].append(run)
+    # The runs of each architecture, within each family that one padded loop could serve.
     families: dict[tuple, dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
     for cell, own in by_cell.items():
         setup = sweep.setups[cell]
@@ -43,8 +56,10 @@ def plan_groups(
         architectures = sorted(family.values(), key=lambda own: _setup_of(sweep, own[0]).parameters())
         if batching == "auto":
             parts = _cheapest_parts(sweep, architectures, devices, backend)
+        elif batching == "exact":
+            parts = [[each] for each in architectures]
         else:
-            parts = [[each] for each in architectures] if batching == "exact" else [architectures]
+            parts = [architectures]
         for part in parts:
             padded = template([_setup_of(sweep, own[0]) for own in part])
             members = [run for own in part for run in own]
@@ -57,7 +72,15 @@ def _setup_of(sweep: Sweep, run: int) -> Setup:
 
 
 def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, backend: Backend) -> float:
-    """To compile and train a group of `runs` runs."""
+    """The time to compile and train a group.
+
+    Args:
+        sweep: Gives the budget.
+        setup: What its runs share.
+        runs: How many it has.
+        devices: How many there are.
+        backend: Their kind.
+    """
     lanes = lanes_for(setup, runs, devices, backend)
     tiles = max(1.0, runs / lanes / devices)
     training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, backend, lanes)
@@ -65,7 +88,14 @@ def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, backend: 
 
 
 def lanes_for(setup: Setup, runs: int, devices: int, backend: Backend) -> int:
-    """How many of a group's runs each device trains at once."""
+    """How many of a group's runs each device trains at once.
+
+    Args:
+        setup: What they share.
+        runs: How many the group has.
+        devices: How many there are.
+        backend: Their kind.
+    """
     return backend.lanes(divide_up(runs, devices), costs.working_bytes(setup), setup.most_steps)
 
 
@@ -73,6 +103,7 @@ def _cheapest_parts(
     sweep: Sweep, architectures: list[list[int]], devices: int, backend: Backend
 ) -> list[list[list[int]]]:
     """Cut the architectures' runs, ordered by size, into the consecutive parts of least total time."""
+    # For each count of architectures from the smallest up: the least time, and the parts that take it.
     best: list[tuple[float, list[list[list[int]]]]] = [(0.0, [])]
     for stop in range(1, len(architectures) + 1):
         options, runs = [], 0

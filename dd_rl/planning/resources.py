@@ -17,12 +17,19 @@ _LEAST_BYTES = 1 << 20
 
 
 class Worker(NamedTuple):
+    """A process's place among those that share a sweep.
+
+    Args:
+        index: Its own number, from 0.
+        count: How many there are.
+    """
+
     index: int  # type: ignore[assignment]
     count: int  # type: ignore[assignment]
 
     @staticmethod
     def of(given: tuple[int, int] | str | None) -> "Worker":
-        """From (I, N) or "I/N". By default, this process's place under `jax.distributed`."""
+        """The place `given` as (I, N) or "I/N". With None, this process's under `jax.distributed`."""
         if given is None:
             use_all_cores()
             return Worker(jax.process_index(), jax.process_count())
@@ -37,6 +44,7 @@ class Worker(NamedTuple):
 
 
 def parse_memory(given: int | float | str | None) -> int | None:
+    """The bytes in a size `given` as a number or as text, such as "4GiB". None stays None."""
     if given is None:
         return None
     spelled = re.sub(r"(?i)([kmgt])$", r"\1iB", str(given).strip())  # SLURM's 4G is 4 GiB

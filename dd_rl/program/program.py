@@ -25,14 +25,25 @@ _SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
 
 
 class Program:
+    """Trains one wave, a chunk at a time.
+
+    Args:
+        sweep: The one that the wave belongs to.
+        groups: The wave's.
+        blueprints: The sweep's, if planning has made them already.
+    """
+
     def __init__(self, sweep: Sweep, groups: Sequence[Group], blueprints: Blueprints | None = None) -> None:
-        self.sweep, self.groups, self.blueprints = sweep, groups, blueprints or Blueprints(sweep)
-        self.devices, self.schedule = jax.local_devices()[: device_count(groups)], schedule_for(sweep, groups)
+        self.sweep, self.groups = sweep, groups
+        self.blueprints = Blueprints(sweep) if blueprints is None else blueprints
+        self.devices = jax.local_devices()[: device_count(groups)]
+        self.schedule = schedule_for(sweep, groups)
         self._mesh = Mesh(np.array(self.devices), ("slots",))
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
         self._compiled: dict[str, Any] = {}
 
         self.batches: list[Batch] = []
+        # The devices with the least work so far get the next group's extra tiles.
         load = np.zeros(len(self.devices))
         for group in groups:
             batch = Batch(sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
@@ -45,8 +56,8 @@ class Program:
         return cls(plan.sweep, plan.groups_of(block), plan.blueprints)
 
     def after(self, previous: "Program | None") -> Self:
-        """Take over what the wave before has compiled, if only its runs were different."""
-        if previous and previous._shape() == self._shape():
+        """Take over what the `previous` wave has compiled, if only its runs were different."""
+        if previous is not None and previous._shape() == self._shape():
             self._compiled = previous._compiled
         return self
 
@@ -59,6 +70,7 @@ class Program:
 
     @property
     def executable(self) -> Any:
+        """The compiled chunk, once `compile` has been called."""
         return self._compiled["chunk"].result()
 
     def compile(self, saved: list[State] | None, meanwhile: Callable[[], Any] = lambda: None) -> list[State]:
@@ -87,18 +99,24 @@ class Program:
         ]
         with compile_cache():
             # XLA compiles the first program while Python traces the second.
-            first = None if saved else self._compiling(self._sharded(start, _SLOTS), self._inputs)
+            if saved is None:
+                starting = self._compiling(self._sharded(start, _SLOTS), self._inputs)
             sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
             compiling = self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0))
             meanwhile()
             compiling.result()
-            if first:
-                return first.result()(self._inputs)
-        assert saved
+            if saved is None:
+                return starting.result()(self._inputs)
+        # Each is dropped from the host as soon as the devices have it.
         return [self._place(batch.to_slots(saved.pop(0))) for batch in self.batches]
 
     def remeasure(self, states: list[State], chosen: list[np.ndarray]) -> tuple[list[State], list[Report]]:
-        """For the `chosen` runs of each group, whose budget has been raised. `states` is used up."""
+        """Measure again the runs whose budget has been raised, and return the new states and reports.
+
+        Args:
+            states: Each group's. They are used up.
+            chosen: For each group, whether each of its runs is one of those.
+        """
 
         def again(states: list[State], inputs: list[Inputs], chosen: list[jax.Array], budget: Budget) -> Any:
             return _unzipped(
@@ -120,7 +138,12 @@ class Program:
         return self._compiled[function.__name__]
 
     def advance(self, states: list[State], steps: int) -> tuple[list[State], list[Report]]:
-        """Start a chunk, and return at once. `states` is used up."""
+        """Start a chunk, and return its future states and reports at once.
+
+        Args:
+            states: Each group's. They are used up.
+            steps: How far to go, if the schedule has room for that many.
+        """
         return self.executable(
             states, self._inputs, self.budget, np.int32(min(steps, self.schedule.capacity))
         )

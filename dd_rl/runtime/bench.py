@@ -45,7 +45,12 @@ class Speed:
 
 
 class Trial:
-    """Some groups of a sweep, with no end to their budget and with their clocks past any warm-up."""
+    """Some groups of a sweep, with no end to their budget and with their clocks past any warm-up.
+
+    Args:
+        sweep: The one that they belong to.
+        groups: Those to time, as one program.
+    """
 
     def __init__(self, sweep: Sweep, groups: Sequence[Group]) -> None:
         budget = next(name for name in ("episodes", "steps", "updates") if getattr(sweep, name))
@@ -66,7 +71,7 @@ class Trial:
         return seconds
 
     def advance(self, steps: int) -> np.ndarray:
-        """Train, wait for it, and return `[(steps, episodes), group]`: the totals so far."""
+        """Train for `steps`, wait for it, and return `[(steps, episodes), group]`: the totals so far."""
         self._states, reports = self.program.advance(self._states, steps)
         counts = [(report.progress.steps, report.progress.episodes) for report in reports]
         return np.array([[np.asarray(each).sum(dtype=np.int64) for each in pair] for pair in counts]).T
@@ -86,7 +91,12 @@ class Trial:
 
 
 def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
-    """At the sweep's own number of seeds, and then at others for as long as there is time."""
+    """At the sweep's own number of seeds, and then at others for as long as there is time.
+
+    Args:
+        sweep: What to time.
+        batching: As for `run`.
+    """
     use_all_cores()
     started, own = time.perf_counter(), len(sweep.seeds)
     yield _speed(sweep, batching)

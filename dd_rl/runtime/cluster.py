@@ -58,6 +58,16 @@ class Work:
         workers: int,
         request: Request,
     ) -> Self:
+        """Check a sweep file, and take its content.
+
+        Args:
+            path: The file.
+            overrides: Values by dotted key, as `--set` gives them.
+            out: The results folder, or None for the usual one.
+            batching: As for `run`.
+            workers: How many jobs share the sweep.
+            request: What each asks for.
+        """
         if not 0 < workers <= MAX_WORKERS:
             raise InputError(f"--workers {workers}: should be from 1 to {MAX_WORKERS:,}")
         checked = Sweep.from_file(path, overrides)
@@ -136,7 +146,7 @@ class Work:
         return slurm_states([JobEnvironment().job_id]) in (["RUNNING"], None)
 
     def checkpoint(self, index: int) -> Any:
-        """submitit requeues a job that has this. The state is in the results."""
+        """submitit requeues the job `index` because it has this. The state is in the results."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self, index)

@@ -38,14 +38,23 @@ def run(
     memory: int | float | str | None = None,
     worker: tuple[int, int] | str | None = None,
 ) -> xarray.Dataset:
-    """Train `sweep`, saving into the folder `out`, and return its results.
+    """Train a sweep, saving as it goes, and return its results.
 
-    If `out` holds this sweep, or one with fewer seeds, axis values or steps, it trains only what is missing.
-    If it holds another, it is refused unless `fresh`, which moves the old results aside. `out` defaults to
-    `results/<file stem>`. What does not fit in `memory`, such as "4GiB", trains in waves.
+    If the folder holds this sweep, or one with fewer seeds, axis values or steps, only what is missing is
+    trained. If it holds another, it is refused with an `InputError`.
 
-    With `worker=(i, n)`, it trains the i-th of n shares. Under `jax.distributed`, each process takes its
-    share unasked, and waits for the others.
+    Args:
+        sweep: What to train.
+        out: The folder for the results. By default it is `results/<file stem>`, or `results/sweep` for a
+            sweep that was made in Python.
+        batching: Whether architectures share a "padded" shape, each stay "exact", or are chosen by cost
+            ("auto"). It changes only the speed and the rounding.
+        fresh: Whether to move any old results aside, and start again.
+        progress: Whether to show the progress and any notes.
+        memory: A size such as "4GiB", or a number of bytes. What does not fit in it trains in waves. By
+            default it is most of what is free.
+        worker: `(i, n)` trains only the i-th of n shares, counting from 0. Under `jax.distributed`, each
+            process takes its share unasked, and waits for the others.
     """
     with stopping_in_order(quiet=not progress) as stop:
         return run_until(
@@ -94,15 +103,13 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
     stop.outcome.saved = sum(int(marker.steps.sum()) for marker in markers.values())
     waiting = [block for block in blocks if not markers[block.name].finished.all()]
     if not waiting:
-        state = (
-            f"All {sweep.runs:,} runs in {root} are finished;"
-            if manifest.workers == 1
-            else "For this worker,"
-        )
-        display.say(f"{state} there is nothing to train.")
+        if manifest.workers == 1:
+            display.say(f"All {sweep.runs:,} runs in {root} are finished; there is nothing to train.")
+        else:
+            display.say("For this worker, there is nothing to train.")
     if steps := sum(markers[block.name].steps.sum() for block in waiting):
         display.say(f"Resuming from {steps:,} steps")
-    costs = [
+    costs_left = [
         run_costs(plan.blueprints, block.groups).sum()
         * (1 - Status.of([markers[block.name]], *manifest.budget).fraction)
         for block in waiting
@@ -119,14 +126,14 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
                 continue
             program = Program.of(plan, block).after(program)
             if not program.is_compiled:
-                wave = f"wave {number} of {len(waiting)}: " * (len(waiting) > 1)
+                wave = f"wave {number} of {len(waiting)}: " if len(waiting) > 1 else ""
                 display.begin(f"Compiling {wave}{counted(len(block.groups), 'group')} of runs")
             marker.notes.worker, marker.notes.device = block.worker, plan.device
             chunks.train(
                 program,
                 states.start(program, writer, reopened),
                 writer,
-                Forecast(program, marker, later_cost=sum(costs[number:])),
+                Forecast(program, marker, later_cost=sum(costs_left[number:])),
                 stop,
                 lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
             )

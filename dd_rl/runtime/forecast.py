@@ -18,12 +18,23 @@ _LEAST_SECONDS = 1.0  # of chunks, before the time left is told. The first ones 
 
 
 def step_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
-    """For each group, the planner's seconds for a step of one of its runs."""
+    """For each group, the planner's seconds for a step of one of its runs.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
     tiles = [costs.step_seconds(blueprints[group].template, backend(), group.lanes) for group in groups]
     return np.divide(tiles, [group.lanes for group in groups])
 
 
 def run_costs(blueprints: Blueprints, groups: Sequence[Group]) -> np.ndarray:
+    """`step_costs`, with an entry for each run.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
     return np.repeat(step_costs(blueprints, groups), [len(group.runs) for group in groups])
 
 

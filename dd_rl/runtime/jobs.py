@@ -51,10 +51,12 @@ class Submission(BaseModel):
     clusters: str | None = None
 
     def write(self, root: Path) -> None:
+        """Keep it in the results folder `root`."""
         files.replace(root / JOBS / _FILE, self.model_dump_json().encode())
 
     @staticmethod
     def read(root: Path) -> "Submission | None":
+        """The last one for the results folder `root`, or None."""
         try:
             return Submission.model_validate_json((root / JOBS / _FILE).read_bytes())
         except (OSError, ValidationError):
@@ -62,7 +64,7 @@ class Submission(BaseModel):
 
     @staticmethod
     def forget(root: Path) -> None:
-        """Once one process has taken the whole sweep over, earlier jobs say nothing about it."""
+        """Once one process has taken the whole sweep in `root` over, earlier jobs say nothing about it."""
         with suppress(OSError):
             (root / JOBS / _FILE).unlink()
 
@@ -94,6 +96,7 @@ class Submission(BaseModel):
 
 
 def has_ended(state: str) -> bool:
+    """Whether a job in this `state`, as `Submission.states` gives it, will do no more."""
     return state in _ENDED
 
 

@@ -25,16 +25,28 @@ def prepare(
     fresh: bool,
     say: Callable[[str], None],
 ) -> Plan:
-    """Workers may all do this at once: the first to change the manifest wins, and the others follow it."""
+    """Plan a sweep, and write the plan to its folder.
+
+    Workers may all do this at once: the first to change the manifest wins, and the others follow it.
+
+    Args:
+        sweep: What is to be trained.
+        root: The results folder.
+        batching: As for `run`.
+        memory: The bytes in which a wave must fit, or None for most of what is free.
+        worker: This process's place among the workers.
+        fresh: Whether to move old results aside.
+        say: Tells the user a line.
+    """
     while True:
         old = folder.stored_manifest(root)
         try:
-            stored = _checked(sweep, root, old, worker, say) if old and not fresh else None
+            stored = None if old is None or fresh else _checked(sweep, root, old, worker, say)
             plan = Plan.of(sweep, batching, memory, worker, stored)
-            changed = not stored or stored.changed
+            changed = stored is None or stored.changed
             if changed:
                 plan.refuse_if_disk_is_short(root, counting_stored=not fresh)
-            if old and fresh:
+            if old is not None and fresh:
                 say(f"Moved the old results to {folder.move_aside(root, old)}")
                 old = None
             if changed or plan.divisions:
@@ -48,20 +60,21 @@ def prepare(
 
 
 def _checked(sweep: Sweep, root: Path, old: Manifest, worker: Worker, say: Callable[[str], None]) -> Stored:
-    numbers, raised = new_numbers(root, old, sweep), old.model_copy(update={"sweep": sweep.resolved()})
-    grown, regrouped = (old.axes, old.budget) != (sweep.axes, raised.budget), old.workers != worker.count
-    grown |= not np.array_equal(numbers, np.arange(sweep.runs))
-    done = {}
+    """What the folder holds of `sweep`, after putting any damaged save right."""
+    numbers = new_numbers(root, old, sweep)
+    raised = old.model_copy(update={"sweep": sweep.resolved()})  # with today's budget
+    same_runs = old.axes == sweep.axes and np.array_equal(numbers, np.arange(sweep.runs))
+    grown = not same_runs or old.budget != raised.budget
+    regrouped = old.workers != worker.count
     # A plan that stands is this worker's business only in its own blocks.
-    for block in (block for block in old.blocks if grown or regrouped or block.worker == worker.index):
+    blocks = [block for block in old.blocks if grown or regrouped or block.worker == worker.index]
+    done = {}
+    for block in blocks:
         path = block.folder(root)
         if commits.is_damaged(path, going_on=raised.budget != old.budget):
             with folder.changing(root, old, [block]):
-                outcome = (
-                    "going on from the last intact one"
-                    if commits.roll_back(path)
-                    else "starting its runs again"
-                )
+                has_intact_save = commits.roll_back(path)
+            outcome = "going on from the last intact one" if has_intact_save else "starting its runs again"
             say(f"The newest save in {path} was damaged; {outcome}.")
         status = Status.of([marker_of(root, raised, block)], *raised.budget)
         done[block.name] = 1 if status.complete else min(status.fraction, 0.999)
@@ -78,7 +91,7 @@ def _apply(plan: Plan, root: Path, old: Manifest | None, changed: bool, say: Cal
         for source, parts in plan.divisions:
             division.divide(root, source, parts)
         plan.manifest.write(root)
-    if not old:
+    if old is None:
         return
     for each in revisions:
         least, greatest = each.steps

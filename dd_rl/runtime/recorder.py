@@ -14,7 +14,12 @@ from dd_rl.training.collect import NUMBER_PERIOD
 
 
 class Recorder:
-    """A block's rows are its groups' runs, one group after another."""
+    """A block's rows are its groups' runs, one group after another.
+
+    Args:
+        program: The block's.
+        writer: Takes its metrics.
+    """
 
     def __init__(self, program: Program, writer: BlockWriter) -> None:
         self._program, self._writer = program, writer
@@ -22,7 +27,7 @@ class Recorder:
         self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
     def take(self, reports: Sequence[Report]) -> None:
-        """Record a chunk that has come to the host."""
+        """Record a chunk, whose `reports` have come to the host: one for each group."""
         marker, program = self._writer.marker, self._program
         for batch, rows, report in zip(program.batches, self.rows, reports, strict=True):
             if marker.finished[rows].all():

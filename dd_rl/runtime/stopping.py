@@ -58,6 +58,7 @@ class Stop(BaseException):
         self._since, self._held = float("inf"), False
 
     def receive(self, number: int, frame: FrameType | None) -> None:
+        """The handler of the signal `number`, which arrived in `frame`."""
         self.signals.append(number)
         if len(self.signals) == 1:
             self._since = time.monotonic()
@@ -65,6 +66,7 @@ class Stop(BaseException):
                 self.interrupt(frame)
 
     def interrupt(self, frame: FrameType | None) -> NoReturn:
+        """Leave the code that is running in `frame`."""
         raise self
 
     @property

@@ -16,6 +16,8 @@ from dd_rl.sweep import Setup
 
 
 class Kind(Protocol):
+    """One kind of work."""
+
     def done(self, start: np.ndarray, end: np.ndarray, unspent: np.ndarray) -> np.ndarray:
         """At least this much was done from step `start` to `end`, with `unspent` steps of the chunk over."""
 

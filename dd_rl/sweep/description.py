@@ -17,14 +17,19 @@ from dd_rl.optimizers import Optimizer
 from dd_rl.settings import Named, Settings
 from dd_rl.store.comparison import Description
 from dd_rl.store.manifest import Identities, Table
+from dd_rl.sweep.cell import interventions_of
 from dd_rl.sweep.computation import computed
 from dd_rl.sweep.fields import SweepFields
-from dd_rl.sweep.product import interventions_of
 from dd_rl.sweep.setup import Setup
 
 
 class Describer:
-    """Takes the fingerprints when the sweep is made, before training can change the user's objects."""
+    """Takes the fingerprints when the sweep is made, before training can change the user's objects.
+
+    Args:
+        sweep: As it was written.
+        setups: Its cells, from `expand`.
+    """
 
     def __init__(self, sweep: SweepFields, setups: Sequence[Setup]) -> None:
         self._parts: list[tuple[str, Settings]] = []
@@ -58,6 +63,7 @@ class Describer:
         return isinstance(other, Describer) and self._fingerprints == other._fingerprints
 
     def description(self, sweep: SweepFields, axes: dict[str, list[Any]]) -> Description:
+        """What each run of `sweep` is. `axes` are its labels."""
         if self._description is None:
             self._description = Description(
                 sweep.resolved(),

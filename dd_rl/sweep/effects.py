@@ -19,7 +19,12 @@ from dd_rl.sweep.setup import Setup
 
 
 def refuse_idle_axes(sweep: SweepFields, setups: Sequence[Setup]) -> None:
-    """Refuse a grid axis or a variant that changes no run, since its labels would tell of a difference."""
+    """Refuse a grid axis or a variant that changes no run, since its labels would tell of a difference.
+
+    Args:
+        sweep: As it was written.
+        setups: Its cells, from `expand`.
+    """
     for key, values in sweep.grid.items():
         if len(values) > 1 and (reason := _why_idle(key, setups)):
             raise InputError(f"grid.{key}: has no effect, since {reason}; remove it")
@@ -37,7 +42,12 @@ def refuse_idle_axes(sweep: SweepFields, setups: Sequence[Setup]) -> None:
 
 
 def remarks(sweep: SweepFields, setups: Sequence[Setup]) -> Iterator[str]:
-    """A note on each setting that differs from its default, and has no effect on any run."""
+    """A note on each setting that differs from its default, and has no effect on any run.
+
+    Args:
+        sweep: As it was written.
+        setups: Its cells, from `expand`.
+    """
     for key in dict.fromkeys(key for setup in setups for key, _ in _idle(setup)):
         having = [setup for setup in setups if _is_changed(key, setup)]
         if reason := _why_idle(key, having):

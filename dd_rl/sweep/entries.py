@@ -15,6 +15,12 @@ T = TypeVar("T", bound=Named)
 
 
 def split_name(table: Mapping[str, Any], example: str) -> tuple[Any, dict[str, Any]]:
+    """A table's `name`, and its other settings.
+
+    Args:
+        table: As it was written.
+        example: A name to suggest if it has none.
+    """
     settings = dict(table)
     key = spelled("name", settings)
     if key is None:
@@ -23,6 +29,7 @@ def split_name(table: Mapping[str, Any], example: str) -> tuple[Any, dict[str, A
 
 
 def agent_from(entry: Any) -> Agent:
+    """The agent for an `entry` of `agent`: a table, or an agent already."""
     if isinstance(entry, Agent):
         return entry
     if not isinstance(entry, Mapping):
@@ -32,6 +39,13 @@ def agent_from(entry: Any) -> Agent:
 
 
 def class_named(name: Any, base: type[T], built_in: Mapping[str, type[T]]) -> type[T]:
+    """The class that a table's name picks.
+
+    Args:
+        name: A built-in's, "module:Class", or a class.
+        base: What it must be a subclass of.
+        built_in: The classes that have a name of ours.
+    """
     if known := spelled(name, built_in):
         return built_in[known]
     if not (isinstance(name, type) or (isinstance(name, str) and ":" in name)):
@@ -45,6 +59,7 @@ def class_named(name: Any, base: type[T], built_in: Mapping[str, type[T]]) -> ty
 
 
 def env_from(entry: Any) -> Environment:
+    """The environment for an `entry` of `env`: a table, a gymnax environment, or one of ours already."""
     if isinstance(entry, Environment):
         return entry
     if hasattr(entry, "step_env"):

@@ -75,7 +75,13 @@ def _one_or_more(build: Callable[[Any], Any]) -> PlainValidator:
 
 
 def check_size(lengths: Mapping[str, int], limit: int, what: str) -> None:
-    """Refuse a product of axes that is past the limit, in the name of the longest."""
+    """Refuse a product of axes that is past the limit, in the name of the longest.
+
+    Args:
+        lengths: Each axis's, by its key.
+        limit: The largest product that is allowed.
+        what: What the product counts, for the message.
+    """
     if math.prod(lengths.values()) > limit:
         factors = " × ".join(f"{length:,}" for length in lengths.values() if length > 1)
         message = f"{factors} {what} is past the limit of {limit:,}; split the sweep"
@@ -109,7 +115,14 @@ def _list_of_interventions(entries: Any) -> Any:
 
 
 class Variant(Settings):
-    """Settings that move together: `Variant(label="wide", network={"hidden": [256]})`."""
+    """Settings that move together: `Variant(label="wide", network={"hidden": [256]})`.
+
+    Args:
+        label: Its name along the `variant` axis of the results.
+        **settings: What it changes: tables under `agent`, `env`, `network`, `optimizer` or `data`, and a list
+            of `interventions` or a table of their settings. Dotted keys work too. The grid may not set the
+            same ones.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -123,6 +136,7 @@ class Variant(Settings):
         return table
 
     def changes(self) -> dict[str, Any]:
+        """Its settings, by dotted key."""
         changes = checked_keys(self.model_extra or {})
         if "interventions" in changes:
             changes["interventions"] = _list_of_interventions(changes["interventions"])
@@ -165,8 +179,10 @@ class SweepFields(Settings):
 
     @property
     def agents(self) -> Sequence[Agent]:
+        """`agent`, as a list even if there is one."""
         return [self.agent] if isinstance(self.agent, Agent) else self.agent
 
     @property
     def envs(self) -> Sequence[Environment]:
+        """`env`, as a list even if there is one."""
         return [self.env] if isinstance(self.env, Environment) else self.env

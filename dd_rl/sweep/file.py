@@ -24,6 +24,7 @@ _TOO_LONG = "holds a number with too many digits"
 
 
 def read(path: Path) -> dict[str, Any]:
+    """The table in the TOML file at `path`."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"is past the limit of {MAX_BYTES >> 20} MiB; is it a sweep file?")
@@ -72,7 +73,7 @@ def _check_bounds(value: Any, key: str = "", depth: int = 0) -> None:
 
 
 def parse_override(text: str) -> tuple[str, Any]:
-    """Split `KEY=VALUE`. A value that is not TOML is a string whose quotes the shell took."""
+    """Split the `text` KEY=VALUE. A value that is not TOML is a string whose quotes the shell took."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"--set {text}: should be KEY=VALUE, such as seeds=4")
@@ -94,16 +95,20 @@ def _flat(table: Any) -> dict[str, Any]:
 
 
 def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The table with each override in force, whichever part of the file would have set its key."""
+    """The table with each override in force, whichever part of the file would have set its key.
+
+    Args:
+        table: A sweep file's.
+        overrides: Values by dotted key.
+    """
     _check_bounds(overrides)
     if any(squash(key) in _BUDGETS for key in overrides):
         table = {key: value for key, value in table.items() if squash(key) not in _BUDGETS}
     grid_key = spelled("grid", table) or "grid"
     # A table given for one of these replaces the entries. Any other sets its keys one by one.
     entries = {key: value for key, value in overrides.items() if squash(key) in ("agent", "env", *_LISTS)}
-    for key, value in (
-        entries | _flat({key: overrides[key] for key in overrides if key not in entries})
-    ).items():
+    others = _flat({key: value for key, value in overrides.items() if key not in entries})
+    for key, value in (entries | others).items():
         grid = _flat(table.get(grid_key))
         first, _, rest = key.replace('"', "").partition(".")
         if squash(first) == "grid" and rest:

@@ -16,7 +16,7 @@ _TABLES = ("agent", "env", "network", "optimizer", "data")  # whose settings can
 
 
 def checked_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of a grid or a variant, by their dotted keys in the usual spelling."""
+    """The settings in the `table` of a grid or a variant, by their dotted keys in the usual spelling."""
     result: dict[str, Any] = {}
     for key, value in dotted(table).items():
         usual = _checked_key(key)
@@ -27,13 +27,14 @@ def checked_keys(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def overlaps(key: str, others: Iterable[str]) -> bool:
-    """Whether one of the others is the same setting, a part of it, or holds it."""
+    """Whether one of the `others` is the same setting as `key`, a part of it, or holds it."""
     own = squash(key).split(".")
-    # The only key without a dot is `interventions`, and settings within that list go along with it.
-    return any(
-        own == other or ((size := min(len(own), len(other))) > 1 and own[:size] == other[:size])
-        for other in (squash(each).split(".") for each in others)
-    )
+    for other in (squash(each).split(".") for each in others):
+        shorter = min(len(own), len(other))
+        # The only key without a dot is `interventions`, and settings within that list go along with it.
+        if own == other or (shorter > 1 and own[:shorter] == other[:shorter]):
+            return True
+    return False
 
 
 def _checked_key(key: str) -> str:

@@ -15,6 +15,7 @@ _MAX_ARRAY_LABEL = 200  # characters; a longer one is cut short, and told apart 
 
 
 def value_label(name: str, value: Any) -> Any:
+    """The label of a `value`, which is JSON data, along the axis of the setting `name`."""
     if name in ("hidden", "channels") and isinstance(value, list):
         return architecture_label(value)
     if isinstance(value, list):
@@ -25,7 +26,7 @@ def value_label(name: str, value: Any) -> Any:
 
 
 def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
-    """`none`, `reset`, `reset+chain`; and where those would clash, `reset(layers=2)`."""
+    """For each of the `lists`: `none`, `reset`, `reset+chain`; or if those would clash, `reset(layers=2)`."""
     titles = [tuple(each.title() for each in members) for members in lists]
     settings = [[each.resolved() for each in members] for members in lists]
     # Among the lists with the same titles: the place and key of each setting on which they disagree.
@@ -51,6 +52,13 @@ def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
 
 
 def distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:
+    """An axis's labels, unless one appears twice.
+
+    Args:
+        key: The axis's, for the message.
+        labels: What to check.
+        fix: The advice that ends the message.
+    """
     seen = set()
     for label in labels:
         if identity(label) in seen:

@@ -15,18 +15,24 @@ from dd_rl.sweep.tables import assigned
 
 @dataclass(frozen=True)
 class ListOf:
-    """In such a list a name alone stands for its table, and one entry may stand for the list."""
+    """In such a list a name alone stands for its table, and one entry may stand for the list.
+
+    Args:
+        base: The class of its members.
+        built_in: The members' classes that have a name of ours.
+    """
 
     base: type[Named]
     built_in: Mapping[str, type[Named]]
 
     def built(self, entries: Any) -> tuple[Any, ...]:
+        """The members for the `entries` that were written."""
         if not isinstance(entries, list | tuple):
             entries = [] if spelled(entries, ["none"]) else [entries]
         return self._validator.validate_python(entries)
 
     def with_setting(self, members: tuple[Named, ...], key: str, value: Any) -> tuple[Any, ...]:
-        """The members, with `key` set in those that have it."""
+        """The `members`, with `key` set to `value` in those that have it."""
         return self.built(
             [
                 assigned({"name": type(each), **each.given()}, key, value) if has_setting(each, key) else each
@@ -49,6 +55,7 @@ class ListOf:
 
 
 def has_setting(member: Named, key: str) -> bool:
+    """Whether `member` has the setting `key`, in any spelling."""
     return spelled(key, type(member).model_fields) is not None
 
 

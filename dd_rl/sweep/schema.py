@@ -32,12 +32,13 @@ from dd_rl.settings import (
 )
 from dd_rl.store.comparison import Description
 from dd_rl.sweep import effects, file
+from dd_rl.sweep.cell import interventions_of
 from dd_rl.sweep.description import Describer
 from dd_rl.sweep.fields import MAX_RUNS, MAX_SETUPS, SweepFields, check_size
 from dd_rl.sweep.keys import overlaps
 from dd_rl.sweep.network_table import given_network, network_table
 from dd_rl.sweep.optimizer_table import optimizer_table, resolved_for_any_name, with_names
-from dd_rl.sweep.product import expand, interventions_of
+from dd_rl.sweep.product import expand
 from dd_rl.sweep.setup import Setup
 
 _TABLES = ("network", "optimizer")
@@ -51,7 +52,31 @@ def _written(env: Environment, is_replaced: bool) -> dict[str, Any]:
 
 
 class Sweep(SweepFields):
-    """The runs to train: the product of the agents, environments, variants, grid and seeds."""
+    """The runs to train: the product of the agents, environments, variants, grid and seeds.
+
+    It takes the keys of a sweep file, and a dict wherever the file has a table. Give exactly one of
+    `episodes`, `steps` and `updates`. A bad setting raises an `InputError`.
+
+    Args:
+        agent: An `Agent`, or a list of them to compare.
+        env: An `Environment` or a gymnax environment, or a list of them.
+        seeds: How many, counting from 0; or a list of them.
+        episodes: The length of each run, in episodes.
+        steps: The length of each run, in steps of all its copies of the environment together.
+        updates: The length of each run, in updates on a fixed data set.
+        data: That data set, if the budget is `updates`.
+        probe_every: Steps between measurements.
+        probes: Further measurements. Each is a `Probe`, its name, "module:Class", or a table with such a
+            `name`.
+        interventions: Changes to training, given as probes are. An agent's own list replaces this one.
+        evaluate: Whether to measure the greedy policy's return and true value too.
+        checkpoint_seconds: Time between saves. It is stretched where saving would take over 3% of it.
+        precision: JAX's precision for matrix products: "highest", "high" or "default".
+        network: A `Network` or a flax module, for all neural agents. An agent's own settings come first.
+        optimizer: An `Optimizer` for all neural agents. An agent's own settings come first.
+        variant: A list of `Variant`s, which is one more axis.
+        grid: For each dotted key, such as "network.hidden", the values along its axis.
+    """
 
     _axes: dict[str, list[Any]] = PrivateAttr()
     _setups: list[Setup] = PrivateAttr()
@@ -66,7 +91,12 @@ class Sweep(SweepFields):
 
     @classmethod
     def from_file(cls, path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Sweep:
-        """Read a TOML file. `overrides` maps dotted keys to values, as `--set` does."""
+        """Read a sweep file.
+
+        Args:
+            path: The TOML file. Classes that it names are looked for in its folder too.
+            overrides: Values by dotted key, which replace the file's as `--set` does.
+        """
         path = Path(path)
         try:
             with importing_from(path.resolve().parent):
@@ -109,6 +139,7 @@ class Sweep(SweepFields):
 
     @property
     def runs(self) -> int:
+        """How many there are."""
         return len(self._setups) * len(self.seeds)
 
     @property
@@ -136,6 +167,7 @@ class Sweep(SweepFields):
 
     @property
     def default_folder(self) -> Path:
+        """Where `run` saves, unless it is told."""
         return Path("results") / self._name
 
     def resolved(self) -> dict[str, Any]:

@@ -29,6 +29,8 @@ _RECENT_STEPS = 256  # the fewest from which an on-policy agent draws a referenc
 
 @dataclass(frozen=True)
 class Setup:
+    """One cell of a sweep: all that its runs share, with every change from the grid and its variant made."""
+
     agent: Agent
     env: Environment
     network: Network
@@ -97,6 +99,7 @@ class Setup:
         return {**tables, "interventions": [each.numbers() for each in self.interventions]}
 
     def with_numbers(self, numbers: Mapping[str, Any]) -> Setup:
+        """This setup with other batched settings, such as traced ones. `numbers` are as `numbers()` gives."""
         pairs = zip(self.interventions, numbers["interventions"], strict=True)
         return replace(
             self,

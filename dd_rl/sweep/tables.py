@@ -12,7 +12,7 @@ _NETWORK_TABLE = re.compile(r"(^|\.)network(\.actor|\.critic)?$")  # for which a
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Flatten nested tables, so that `a.b = 1` and `"a.b" = 1` read the same."""
+    """Flatten a nested `table`, so that `a.b = 1` and `"a.b" = 1` read the same. Keys follow `prefix`."""
     result: dict[str, Any] = {}
     for key, value in table.items():
         if _NETWORK_TABLE.search(squash(f"{prefix}{key}")):
@@ -30,17 +30,16 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def without_detour(key: str) -> str:
-    """In a grid or a variant, `agent.network.hidden` is `network.hidden`."""
-    first, second, *_ = *key.split("."), ""
-    return (
-        key.partition(".")[2]
-        if squash(first) == "agent" and squash(second) in ("network", "optimizer", "interventions")
-        else key
-    )
+    """In a grid or a variant, the `key` agent.network.hidden is network.hidden."""
+    first, _, rest = key.partition(".")
+    second = rest.partition(".")[0]
+    if squash(first) == "agent" and squash(second) in ("network", "optimizer", "interventions"):
+        return rest
+    return key
 
 
 def assigned(table: Any, path: str, value: Any) -> Any:
-    """A copy of `table` with the dotted `path` set. A list of tables has it set in each."""
+    """A copy of `table` with the dotted `path` set to `value`. A list of tables has it set in each."""
     if isinstance(table, list):
         return [assigned(entry, path, value) for entry in table]
     table = table if isinstance(table, Mapping) else {}
