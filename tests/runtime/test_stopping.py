@@ -19,7 +19,7 @@ from dd_rl.runtime.workload import Updates
 from dd_rl.store.block import BlockWriter
 from dd_rl.store.manifest import Block
 from dd_rl.store.marker import FILE, Marker
-from dd_rl.training.run import Progress
+from dd_rl.training.state import Progress
 from tests.helpers import program_of
 
 STEP, UPDATE = 1e-6, 1e-2  # seconds: a warm-up is very cheap
