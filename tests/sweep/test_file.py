@@ -157,7 +157,11 @@ def test_overrides(read):
         (BASE, ["env.name=FrozenLak"], "env.name: .*did you mean 'FrozenLake'"),
         (BASE, ["env.name=CartPole-v1", "env.gravty=3"], "env.gravty: .*did you mean 'gravity'"),
         (BASE, ["env.name=CartPole-v1", "env.gravity=heavy"], "env.gravity: should be a valid number"),
-        (BASE, ["env.name=Pendulum-v1"], "dqn cannot act in Pendulum-v1; agents that can: a2c, ppo, sac, td3$"),
+        (
+            BASE,
+            ["env.name=Pendulum-v1"],
+            "dqn cannot act in Pendulum-v1; agents that can: a2c, ppo, sac, td3$",
+        ),
         (BASE, ["env.name=CartPole-v1", "agent.name=sarsa"], "agents that can: a2c, ppo, dqn, double_dqn$"),
         (BASE, ["agent.name=sarsa", "grid.network.hidden=[[1]]"], "network: sarsa is tabular"),
         (BASE, ["agent.name=ppo", "agent.minibatches=7"], "agent.minibatches: 7 should divide"),
