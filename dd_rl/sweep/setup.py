@@ -50,7 +50,10 @@ class Setup:
         experience = self.agent.experience().bound(self.env)
         if self.data:
             return self.data.instead_of(experience, self.env, self.agent.kind())
-        if isinstance(experience, Replay):  # rows that no run can reach need no memory
+        if isinstance(experience, Replay):
+            if experience.num_envs > 1:  # the others go on while the budget's last episode does
+                return experience
+            # Rows that no run can reach need no memory.
             return replace(experience, buffer_size=min(experience.buffer_size, self.most_steps))
         if any(each.reference_rows(experience) or each.recent_rows() for each in self.interventions):
             steps = max(experience.rollout_steps, divide_up(_RECENT_STEPS, experience.num_envs))

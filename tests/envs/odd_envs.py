@@ -96,6 +96,18 @@ class Substeps(Treadmill):
         return observation, state, sum(1.0 for _ in range(round(1 / params.dt))), False, {}
 
 
+@struct.dataclass
+class MaybePaid(Params):
+    pay: jax.Array | None = None
+
+
+class PaysByAction(Treadmill):
+    default_params = MaybePaid()
+
+    def step_env(self, key, state, action, params):
+        return *super().step_env(key, state, action, params)[:2], params.pay[action], False, {}
+
+
 class Parts(Treadmill):
     def get_obs(self, state, params=None, key=None):
         return {"position": jnp.array([2.0, 3.0]), "more": (jnp.int32(1), jnp.ones((1, 1)))}
@@ -216,7 +228,7 @@ class Timer(GymnaxWrapper):
 
 class Adapter(Treadmill):
     def __init__(self, inner):
-        self.inner = inner
+        self.inner, self.unwrapped = inner, self
 
     default_params = property(lambda self: self.inner.default_params)
 

@@ -80,6 +80,7 @@ def test_any_mixture_of_conventions_plays_the_same_walk(data):
         ({"name": odd_envs.OwnLimit}, 20, 20),
         ({"name": odd_envs.NoField}, 5, 5),
         ({"name": odd_envs.NoTime}, 5, 7.5),
+        ({"name": odd_envs.PaysByAction, "pay": [2.0, 3.0]}, 5, 10),
         ({"name": odd_envs.StoppedClock}, 5, 5),
         ({"name": odd_envs.Substeps, "dt": 0.25}, 5, 20),
         ({"name": odd_envs.Adapter(toy_envs.Treadmill())}, 5, 5),

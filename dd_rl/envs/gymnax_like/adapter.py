@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -46,10 +47,11 @@ def _like(default: Any, key: str, value: Any, is_size: bool = False) -> Any:
         raise mistake(key, str(explain(error))) from None
 
 
-def _traceable_fields(params: Any) -> frozenset[str]:
-    """The parameters that JAX may trace, as opposed to static ones."""
-    paths = [path for path, _ in jax.tree.leaves_with_path(params) if path]
-    return frozenset(getattr(path[0], "name", "") for path in paths)
+def _is_traceable(params: Any, field: str) -> bool:
+    """Whether JAX may trace this parameter, as opposed to a static one."""
+    marked, mark = copy.copy(params), object()
+    object.__setattr__(marked, field, mark)
+    return any(leaf is mark for leaf in jax.tree.leaves(marked))
 
 
 class Gymnax(Environment):
@@ -102,7 +104,9 @@ class Gymnax(Environment):
         self._env, self._default_params = env, params
         self._parameters = frozenset(parameters.keys() & defaults.keys())
         # A constructor's arguments are constants of the program, even when they are floats.
-        self._batched = (self._parameters & _traceable_fields(params)) - arguments.keys()
+        self._batched = frozenset(
+            key for key in self._parameters - arguments.keys() if _is_traceable(params, key)
+        )
         self._x64 = not built_in and jax.enable_x64.value
         with users_code(f"running {self.kind()}{described}"), self._playing():
             self._player = Player(env, self._params(), parameters.get(LIMIT), trusted=built_in)
@@ -146,8 +150,8 @@ class Gymnax(Environment):
         if not given:
             return self._default_params
         params = dataclasses.replace(self._default_params, **given)
-        if hasattr(params, "polemass_length") and given.keys() & {"masscart", "masspole", "length"}:
-            # gymnax's CartPole stores these two, and does not recompute them when their inputs change.
+        if isinstance(params, registry.gymnax().environments.classic_control.cartpole.EnvParams):
+            # gymnax stores these two, and does not recompute them when their inputs change.
             derived = {
                 "total_mass": params.masscart + params.masspole,
                 "polemass_length": params.masspole * params.length,

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,16 +28,23 @@ def _attributes(thing: Any) -> dict[str, Any]:
     return dict(getattr(thing, "__dict__", {}))
 
 
-def _is_environment(value: Any) -> bool:
-    return not isinstance(value, type) and bool(_attributes(value)) and callable(getattr(value, "step", None))
+def _wrapped(env: Any, outer: tuple[Any, ...]) -> dict[str, Any]:
+    """The attributes that are environments, other than itself and the `outer` ones that wrap it."""
+    return {
+        name: value
+        for name, value in _attributes(env).items()
+        if not isinstance(value, type | ModuleType)
+        and hasattr(value, "__dict__")
+        and all(callable(getattr(value, method, None)) for method in ("reset", "step"))
+        and not any(value is each for each in (env, *outer))
+    }
 
 
-def layers(env: Any) -> Iterator[Any]:
+def layers(env: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
     """The environment, and those that it wraps."""
     yield env
-    for value in _attributes(env).values():
-        if _is_environment(value):
-            yield from layers(value)
+    for inner in _wrapped(env, outer).values():
+        yield from layers(inner, (env, *outer))
 
 
 def _as_steps(value: Any) -> int | None:
@@ -45,9 +53,9 @@ def _as_steps(value: Any) -> int | None:
     return int(np.ceil(number)) if number.shape == () and 0 < number < MAX_STEPS else None
 
 
-def _inherits(env: Any, method: str) -> bool:
+def inherits(env: Any, method: str) -> bool:
     """Whether the method is that of gymnax's base class."""
-    return getattr(type(env), method, None) is getattr(gymnax().environments.environment.Environment, method)
+    return _own_value(env, method) is getattr(gymnax().environments.environment.Environment, method)
 
 
 def find_limit(env: Any, params: Any, given: bool) -> Limit:
@@ -61,7 +69,7 @@ def find_limit(env: Any, params: Any, given: bool) -> Limit:
     if hasattr(params, LIMIT) and not unset:
         owners = [layer for layer in layers(env) if hasattr(type(layer), "is_truncated")]
         return Limit(
-            usual, usual is not None and all(_inherits(each, "is_truncated") for each in owners), False
+            usual, usual is not None and all(inherits(each, "is_truncated") for each in owners), False
         )
     values = [getattr(params, name, None) for name in _NAMES[1:]]
     values += [_own_value(layer, name) for layer in layers(env) for name in _NAMES]
@@ -80,7 +88,9 @@ def _by_the_clock(state: Any, params: Any) -> Any:
     return state.time >= params.max_steps_in_episode if hasattr(state, "time") else False
 
 
-def copy_to_play(env: Any, limit: Limit, endless: bool = False, lifted: bool = False) -> Any:
+def copy_to_play(
+    env: Any, limit: Limit, endless: bool = False, lifted: bool = False, outer: tuple[Any, ...] = ()
+) -> Any:
     """A copy of `env` and of what it wraps, for which no stale trace is cached.
 
     Args:
@@ -88,18 +98,20 @@ def copy_to_play(env: Any, limit: Limit, endless: bool = False, lifted: bool = F
         limit: Its limit. gymnax's rule for truncation is dropped where it could not work.
         endless: Whether to drop every rule for truncation.
         lifted: Whether to raise each attribute that holds the limit.
+        outer: The environments that wrap it.
     """
     copy = object.__new__(type(env))  # `copy.copy` recurses for ever in a wrapper's `__getattr__`
     own = vars(copy)
-    for name, value in _attributes(env).items():
-        own[name] = copy_to_play(value, limit, endless, lifted) if _is_environment(value) else value
+    own |= _attributes(env)
+    for name, inner in _wrapped(env, outer).items():
+        own[name] = copy_to_play(inner, limit, endless, lifted, (env, *outer))
     if lifted and limit.steps is not None:
         own |= {name: _LIFTED for name in _NAMES if _as_steps(_own_value(env, name)) == limit.steps}
     if endless and hasattr(type(env), "is_truncated"):
         own["is_truncated"] = _never
-    elif _inherits(env, "is_truncated"):
+    elif inherits(env, "is_truncated"):
         own["is_truncated"] = _by_the_clock if limit.applies else _never
-    if _inherits(env, "is_terminated") and not _inherits(env, "is_terminal"):
+    if inherits(env, "is_terminated") and not inherits(env, "is_terminal"):
         own["is_terminated"] = copy.is_terminal  # its name before gymnax 1.0, whose `discount` called it
     return copy
 

@@ -17,7 +17,6 @@ import numpy as np
 from dd_rl.deferred import jax, jnp
 from dd_rl.envs.base import Outcome
 from dd_rl.envs.gymnax_like import limits
-from dd_rl.envs.gymnax_like.registry import gymnax
 from dd_rl.envs.gymnax_like.spaces import Actions, Observations
 from dd_rl.envs.plain_state import from_plain, to_plain, widest
 from dd_rl.errors import InputError
@@ -85,10 +84,9 @@ class Player:
         self.limit = limits.find_limit(env, params, given_limit is not None)
         self.trusted = trusted and (given_limit is None or self.limit.applies)
         self._original, self._env = env, limits.copy_to_play(env, self.limit)
-        base = gymnax().environments.environment.Environment
         # Unless it is overridden, `step` only joins `step_env` to a reset.
-        self._calls_step = not trusted and getattr(type(env), "step", None) is not base.step
-        self._overrides_reset = getattr(type(env), "reset", None) is not base.reset
+        self._calls_step = not trusted and not limits.inherits(env, "step")
+        self._overrides_reset = not limits.inherits(env, "reset")
         self._jitted: dict[Any, Any] = {}
 
         example, self._first_state = jax.eval_shape(lambda: self._reset(jax.random.key(0), params, True))
