@@ -93,6 +93,7 @@ class OneHot(Step):
 @dataclass
 class AppendAction(Step):
     def __call__(self, x: Any, run: Pass) -> jax.Array:
+        assert run.actions is not None
         return jnp.concatenate([x.reshape(len(x), -1), run.actions], 1)
 
 

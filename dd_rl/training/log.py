@@ -19,7 +19,7 @@ class Schedule(NamedTuple):
     probe_every: int
     capacity: int  # the most steps in a chunk
     logs_episodes: bool
-    tile_words: int  # the most random bits that a tile draws at once
+    tile_draws: int  # the most random integers that a tile draws at once
 
 
 class Records(NamedTuple):

@@ -108,7 +108,7 @@ class _Chunk:
         # Each lag ends a short segment, which wastes most of its draws.
         spacing = run.experience.stride * (3 if self._lags else 1)
         between_events = divide_up(min(*self._periods, schedule.capacity), spacing)
-        affordable = min(_SEGMENT_DRAWS, schedule.tile_words // self.lanes.count)
+        affordable = min(_SEGMENT_DRAWS, schedule.tile_draws // self.lanes.count)
         parts = divide_up(between_events, max(1, affordable // sum(iteration_draws(run).values())))
         return divide_up(between_events, parts)
 

@@ -11,7 +11,6 @@ import xarray
 
 from dd_rl.errors import InputError, suggestion
 
-ARCHITECTURE = ("hidden", "channels")
 TIME = ("episode", "step")
 _AMOUNT_OF_DATA = re.compile(r"(^|\.)(levels|transitions|buffer_size)$")
 _FEWEST_FOR_A_CURVE = 3
@@ -77,12 +76,22 @@ def _parameters_along(results: xarray.Dataset, axis: str) -> np.ndarray:
     return results.parameters.mean([each for each in results.parameters.dims if each != axis]).values
 
 
+def lists_widths(axis: str) -> bool:
+    """Whether its labels are layers' widths, such as `64x64`, for all networks or for one side."""
+    return axis.rpartition(".")[2] in ("hidden", "channels")
+
+
 def is_capacity(results: xarray.Dataset, axis: str) -> bool:
-    """Whether it varies the network's size. Variants do if each has its own size, over a factor of two."""
-    if "parameters" not in results or axis not in (*ARCHITECTURE, "variant"):
+    """Whether it varies the network's size.
+
+    Variants, and other settings of the network, do if each value has its own size, over a factor of two.
+    """
+    keys = [key for key in sweep_of(results).get("grid", {}) if key.startswith("network.")]
+    may_be = lists_widths(axis) or axis == "variant" or any(f".{key}".endswith(f".{axis}") for key in keys)
+    if "parameters" not in results or not may_be:
         return False
     sizes = _parameters_along(results, axis)
-    return axis in ARCHITECTURE or (len(set(sizes)) == len(sizes) and sizes.max() >= 2 * sizes.min() > 0)
+    return lists_widths(axis) or (len(set(sizes)) == len(sizes) and sizes.max() >= 2 * sizes.min() > 0)
 
 
 def magnitudes(results: xarray.Dataset, axis: str) -> np.ndarray | None:

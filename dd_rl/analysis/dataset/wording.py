@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.dataset.axes import ARCHITECTURE, TIME, counts_updates
+from dd_rl.analysis.dataset.axes import TIME, counts_updates, lists_widths
 from dd_rl.analysis.dataset.meanings import metric_of, variable_of
 from dd_rl.analysis.dataset.states import seed_counts
 from dd_rl.analysis.dataset.variables import (
@@ -15,6 +15,7 @@ from dd_rl.analysis.dataset.variables import (
 
 _AGENTS = {
     "a2c": "A2C",
+    "td3": "TD3",
     "ppo": "PPO",
     "dqn": "DQN",
     "double_dqn": "Double DQN",
@@ -55,7 +56,7 @@ def axis_label(results: xarray.Dataset, axis: str) -> str:
 def display_name(axis: str, label: Any) -> str:
     if axis == "agent":
         return _AGENTS.get(str(label), str(label))
-    return str(label).replace("x", "×") if axis in ARCHITECTURE else str(label)
+    return str(label).replace("x", "×") if lists_widths(axis) else str(label)
 
 
 def describe_labels(labels: Mapping[str, Any]) -> str:
