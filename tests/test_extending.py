@@ -53,3 +53,32 @@ def test_a_probe_that_cannot_be_stored_is_refused(train, values, message):
 
     with pytest.raises(dd_rl.InputError, match=message):
         train(agent=dd_rl.QLearning(), steps=5, probes=[Awkward()], grid={"agent.epsilon": [0.1]})
+
+
+class Broadcasting(dd_rl.DQN):
+    def td_errors(self, networks, batch):
+        return super().td_errors(networks, batch)[:, None] - batch.reward
+
+
+class ByRow(dd_rl.DQN):
+    def loss(self, networks, batch):
+        return self.td_errors(networks, batch) ** 2
+
+
+class Guessing(dd_rl.DQN):
+    @classmethod
+    def can_act(cls, spaces):
+        return spaces.action.discrete
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (Broadcasting(priority_exponent=0.5), r"`td_errors` have the shape \(64, 64\)"),
+        (ByRow(), r"`loss` has the shape \(64,\)"),
+        (Guessing(), r"no attribute 'discrete' \(.*test_extending.py, line"),
+    ],
+)
+def test_an_agents_slip_is_named(train, agent, message):
+    with pytest.raises(dd_rl.InputError, match=message):
+        train(agent=agent, steps=5)

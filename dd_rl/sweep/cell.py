@@ -62,7 +62,9 @@ def build_setup(
         parts[table] = built[known_as]
     written, agent, env = agent, parts["agent"], parts["env"]
     spaces = env.spaces()
-    if not agent.can_act(spaces):
+    with users_code(f"setting up {agent.kind()}"):
+        can_act = agent.can_act(spaces)
+    if not can_act:
         able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
     most_steps = sweep.last_step or min((sweep.episodes or 0) * env.time_limit(), MAX_STEPS)

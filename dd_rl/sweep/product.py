@@ -106,7 +106,7 @@ def _with_setting(key: str, setups: Iterable[Setup]) -> Iterator[Intervention]:
 def _having(key: str, setups: Iterable[Setup]) -> Intervention:
     for each in _with_setting(key, setups):
         return each
-    raise InputError(f"{key}: none of the interventions has this setting")
+    raise InputError(f"{key}: none of the interventions has this setting; the key is interventions.SETTING")
 
 
 def _titles(table: str, entries: Sequence[Named]) -> list[str]:

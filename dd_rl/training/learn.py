@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from dd_rl import noise
+from dd_rl.agents import Networks
 from dd_rl.errors import InputError
 from dd_rl.experience.base import Memory, Transition
 from dd_rl.networks.model import Params
@@ -94,11 +95,7 @@ class Round:
             viewed = Viewed.of(run, learner)
         updater = Updater(run, self.lanes, copied_target, batch, reference, self.budget_share)
         if feedback:
-            td_errors = run.agent.td_errors(updater.networks(learner, viewed.view), batch)
-            if td_errors is None:
-                raise InputError(
-                    f"{run.agent.kind()} replays by priority, which needs its `td_errors`; add it"
-                )
+            td_errors = _td_errors(run, updater.networks(learner, viewed.view), batch)
             feedback = experience.feedback(memory, batch, td_errors, self.live)
         learner = updater.update(learner, viewed)
         if history is not None:
@@ -107,3 +104,16 @@ class Round:
                 run.setup, self.live, clock, index, partial(run.measured_view, learner)
             )
         return Learned(learner, feedback, history)
+
+
+def _td_errors(run: Run, networks: Networks, batch: Transition) -> jax.Array:
+    errors, rows = run.agent.td_errors(networks, batch), len(batch.reward)
+    if errors is None:
+        raise InputError(f"{run.agent.kind()} replays by priority, which needs its `td_errors`; add it")
+    # A square comes from subtracting a column from a row.
+    if errors.shape[-1:] != (rows,) or (errors.shape == (rows, rows) and rows > 2):
+        raise InputError(
+            f"{run.agent.kind()}'s `td_errors` have the shape {errors.shape}; return one for each of the "
+            f"{rows} rows, taking [..., 0] of a network with one output"
+        )
+    return errors

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -13,6 +12,7 @@ import optax
 from dd_rl.agents import Networks
 from dd_rl.agents.base import Objective
 from dd_rl.backends import backend
+from dd_rl.errors import InputError
 from dd_rl.experience import Transition
 from dd_rl.interventions import Update
 from dd_rl.networks.model import Model, Params
@@ -90,7 +90,11 @@ class Updater:
         def penalised_loss(view: Params, params: Params) -> tuple[jax.Array, Any]:
             networks = fixed._replace(online=model.functions(view))
             total = objective.loss(networks, self.batch)
-            chex.assert_shape(total, (), custom_message="a loss should be one number.")
+            if jnp.shape(total) != ():
+                raise InputError(
+                    f"{run.agent.kind()}'s `{getattr(objective.loss, '__name__', 'loss')}` has the shape "
+                    f"{jnp.shape(total)}; return one number, such as the mean"
+                )
             loss, memories = jax.lax.stop_gradient(total), []
             for each, memory in zip(run.setup.interventions, learner.memories, strict=True):
                 rows = each.reference_rows(run.experience)
