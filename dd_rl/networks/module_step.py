@@ -39,7 +39,7 @@ class ModuleStep(Step):
     def of(module: nn.Module, inputs: tuple[int, ...]) -> "ModuleStep":
         """Trace the module on rows of the shape `inputs`, and refuse it if it cannot train here."""
         use_all_cores()  # the module may start JAX
-        doing = f"running the network {name_of(module)} on rows of the shape {inputs}, whose first axis it must keep,"
+        doing = f"running the network {name_of(module)} on a batch whose rows each have the shape {inputs}"
         with jax.enable_x64(False), users_code(doing):
             arrays = _parameter_shapes(module, inputs)
             jaxpr, features = _forward_pass(module, unflatten_dict(arrays), inputs)
