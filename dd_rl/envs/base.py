@@ -100,6 +100,10 @@ class Environment(Named):
             needs_ends: Whether the budget counts episodes, which must therefore end.
         """
 
+    def is_adapted(self) -> bool:
+        """Whether it departs from the usual conventions, in a way that is made up for as it is played."""
+        return False
+
     def evaluation_caveat(self) -> str | None:
         """What `check` found that evaluation cannot measure, and why."""
         return None

@@ -22,6 +22,12 @@ def new_numbers(root: Path, stored: Manifest, sweep: Sweep) -> np.ndarray:
         sweep: What is now to be trained there.
     """
     numbers = growth.new_numbers(root, stored, sweep.described())
+    cells = numbers[:: len(stored.axes["seed"])] // len(sweep.seeds)
+    for cell, setup in zip(stored.cells, (sweep.setups[each] for each in cells), strict=True):
+        for side in ("observation", "action"):
+            before, after = getattr(cell.spaces, side), getattr(setup.env.spaces(), side)
+            if before != after:
+                raise refusal(root, [f"the {side}s of {setup.env.title()} were {before} and are now {after}"])
     if stored.budget != (sweep.episodes, sweep.last_step):
         setups = (sweep.setups[cell] for cell in np.unique(numbers // len(sweep.seeds)))
         for setup in {(id(setup.agent), id(setup.optimizer)): setup for setup in setups}.values():

@@ -9,6 +9,7 @@ from dd_rl.planning.growth import new_numbers
 from dd_rl.planning.plan import Plan, Stored
 from dd_rl.planning.planner import Batching
 from dd_rl.planning.resources import Worker
+from dd_rl.runtime.states import refuse_misfits
 from dd_rl.store import commits, division, folder, migrations
 from dd_rl.store.manifest import Manifest
 from dd_rl.store.status import Status, marker_of
@@ -46,6 +47,9 @@ def prepare(
             changed = stored is None or stored.changed
             if changed:
                 plan.refuse_if_disk_is_short(root, counting_stored=not fresh)
+            if changed and stored is not None and migrations.is_outdated(stored.manifest):
+                blocks = [*plan.manifest.blocks, *(source for source, _ in plan.divisions)]
+                refuse_misfits(root, plan, (each for each in blocks if stored.done.get(each.name, 1) < 1))
             if old is not None and fresh:
                 say(f"Moved the old results to {folder.move_aside(root, old)}")
                 old = None

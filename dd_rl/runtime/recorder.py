@@ -26,8 +26,13 @@ class Recorder:
         stops = np.cumsum([len(batch.runs) for batch in program.batches])
         self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
-    def take(self, reports: Sequence[Report]) -> None:
-        """Record a chunk, whose `reports` have come to the host: one for each group."""
+    def take(self, reports: Sequence[Report], keeping_latest: bool = False) -> None:
+        """Record a chunk.
+
+        Args:
+            reports: One for each group, which have come to the host.
+            keeping_latest: Whether they only measure again, and the stored values should stand.
+        """
         marker, program = self._writer.marker, self._program
         for batch, rows, report in zip(program.batches, self.rows, reports, strict=True):
             if marker.finished[rows].all():
@@ -38,7 +43,8 @@ class Recorder:
                 moved = progress.steps > marker.steps[rows]
                 self._take_episodes(rows[moved], names, np.asarray(report.log.episodes)[batch.slots[moved]])
             finished = progress.finished(program.budget)
-            self._take_records(batch, rows, batch.to_runs(report.log.records), finished & ~progress.diverged)
+            records, complete = batch.to_runs(report.log.records), finished & ~progress.diverged
+            self._take_records(batch, rows, records, complete, keeping_latest)
             marker.steps[rows], marker.episodes[rows] = progress.steps, progress.episodes
             marker.diverged[rows], marker.finished[rows] = progress.diverged, finished
 
@@ -58,7 +64,9 @@ class Recorder:
         if run.size:
             self._writer.append("episode", rows[run], position, values)
 
-    def _take_records(self, batch: Batch, rows: np.ndarray, records: Any, complete: np.ndarray) -> None:
+    def _take_records(
+        self, batch: Batch, rows: np.ndarray, records: Any, complete: np.ndarray, keeping_latest: bool
+    ) -> None:
         marker = self._writer.marker
         run, record = np.nonzero((records.stop > records.first) & records.measurement.finite)
         if not run.size:
@@ -79,6 +87,11 @@ class Recorder:
             values |= zip(
                 (lagged_name(name, lag) for lag in batch.template.lags), values.pop(name).T, strict=True
             )
+
+        if keeping_latest:
+            for name, series in values.items():
+                stored = marker.latest(name)[rows[run]]
+                values[name] = np.where(np.isfinite(stored) & ~np.isnan(series), stored, series)
 
         # A rollout that spans several multiples of `probe_every` gives them all its measurement.
         each = np.repeat(np.arange(len(run)), stop - first)

@@ -1,6 +1,7 @@
 """A block's states: the first ones, and to and from its checkpoints."""
 
 import time
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,15 @@ import jax
 import numpy as np
 
 from dd_rl.errors import InputError
+from dd_rl.planning.plan import Plan
 from dd_rl.program.background import in_background
 from dd_rl.program.program import Program
 from dd_rl.runtime.recorder import Recorder
 from dd_rl.store import checkpoint, commits, migrations
 from dd_rl.store.arrays import BUFFER, Arrays, Name, by_name
 from dd_rl.store.block import BlockWriter
+from dd_rl.store.manifest import Block
+from dd_rl.store.status import marker_of
 from dd_rl.training.state import State
 
 
@@ -27,12 +31,15 @@ def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[S
         reopened: For each row, whether it had finished and its budget has been raised.
     """
     marker, started = writer.marker, time.perf_counter()
-    saved = _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else None
+    saved, migrated = (
+        _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else (None, False)
+    )
     states = program.compile(saved, partial(in_background, checkpoint.import_orbax))
     if reopened.any():
         recorder = Recorder(program, writer)
         states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
-        recorder.take(jax.device_get(reports))
+        # An older version's closing measurement stands, since today's would be taken on other states.
+        recorder.take(jax.device_get(reports), keeping_latest=migrated)
     marker.notes.compile_seconds += time.perf_counter() - started
     return states
 
@@ -71,29 +78,54 @@ class _InRunOrder:
         return result
 
 
-def _restore(program: Program, path: Path) -> list[State]:
+def refuse_misfits(root: Path, plan: Plan, blocks: Iterable[Block]) -> None:
+    """Refuse to go on from an older version's checkpoints if they cannot serve, before anything is changed.
+
+    Args:
+        root: The results folder.
+        plan: The sweep's.
+        blocks: The stored ones that are to go on, with their runs numbered as in the plan.
+    """
+    for block in blocks:
+        if number := marker_of(root, plan.manifest, block).notes.checkpoint:
+            path = commits.checkpoint_path(block.folder(root), number)
+            for index, group in enumerate(block.groups):
+                shapes = by_name(plan.blueprints[group].state_shapes.named())
+                arrays = checkpoint.Checkpoint(path).group(index)
+                _fitted_arrays(path, arrays, {name: shapes[name] for name in shapes if name in arrays})
+
+
+def _restore(program: Program, path: Path) -> tuple[list[State], bool]:
+    """The groups' states, and whether an older version saved them."""
     stored, first_states = checkpoint.Checkpoint(path), cache(partial(program.compile, None))
 
     def first(index: int) -> Arrays:
         return by_name(program.batches[index].to_runs(first_states()[index]).named())
 
-    states = []
+    states, migrated = [], False
     for index, batch in enumerate(program.batches):
-        arrays = migrations.completed(stored.group(index), partial(first, index))
-        named = batch.blueprint.state_shapes.named()
-        leaves = {name: _fitted(name, arrays.get(name), like) for name, like in by_name(named).items()}
-        if misfits := [name for name in arrays | leaves if leaves.get(name) is None]:
-            raise InputError(
-                f"the checkpoint {path} does not fit this version's training state, "
-                f"at {'/'.join(misfits[0])}; resume with the dd-rl that wrote it, or use --fresh"
-            )
-        states.append(State.from_named(jax.tree.unflatten(jax.tree.structure(named), leaves.values())))
-    return states
+        group, named = stored.group(index), batch.blueprint.state_shapes.named()
+        arrays = migrations.completed(group, partial(first, index))
+        migrated |= arrays is not group
+        leaves = _fitted_arrays(path, arrays, dict.fromkeys(arrays) | by_name(named))
+        in_order = [leaves[name] for name in by_name(named)]
+        states.append(State.from_named(jax.tree.unflatten(jax.tree.structure(named), in_order)))
+    return states, migrated
+
+
+def _fitted_arrays(path: Path, arrays: Arrays, shapes: dict[Name, Any]) -> dict[Name, Any]:
+    leaves = {name: _fitted(name, arrays.get(name), like) for name, like in shapes.items()}
+    if misfits := [name for name, leaf in leaves.items() if leaf is None]:
+        raise InputError(
+            f"the checkpoint {path} does not fit this version's training state, "
+            f"at {'/'.join(misfits[0])}; resume with the dd-rl that wrote it, or use --fresh"
+        )
+    return leaves
 
 
 def _fitted(name: Name, array: np.ndarray | None, like: Any) -> np.ndarray | None:
     """The stored array, if it is `like` today's for each run."""
-    if array is None:
+    if array is None or like is None:
         return None
     # A replay buffer has no more rows than the budget can fill, so it lengthens when the budget is raised.
     if name == BUFFER and array.shape[1] < len(like):

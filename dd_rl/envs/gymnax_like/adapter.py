@@ -221,6 +221,10 @@ class Gymnax(Environment):
                 f"{episodes.steps:,} steps; set env.{LIMIT}, or use the budget `steps`"
             )
 
+    def is_adapted(self) -> bool:
+        with self._playing():
+            return self._x64 or self._player.is_adapted()
+
     def evaluation_caveat(self) -> str | None:
         if self._trial is None or self._trial.can_go_on:
             return None

@@ -232,6 +232,9 @@ class Player:
         final_observation = self._step_shapes(watched, self._like, self.params)[-1]
         return final_observation is not None or bool(calls)
 
+    def is_adapted(self) -> bool:
+        return self._calls_step or self.limit.unset or self.actions.is_rounded or self._flag_includes_limit
+
     def is_pure(self) -> bool:
         """Whether its code is the same each time that it is traced."""
 

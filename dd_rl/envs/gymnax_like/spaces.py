@@ -147,6 +147,7 @@ class Actions:
             )
         else:
             self.space = Box((lows.size,))
+        self.is_rounded = any(whole) and isinstance(self.space, Box)
 
     def decode(self, space: Any, action: jax.Array) -> Any:
         """The environment's form of an agent's `action`, where `space` has this run's bounds."""

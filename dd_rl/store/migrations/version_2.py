@@ -131,8 +131,8 @@ def _fixes(sweep: Any, setup: Any) -> Iterator[str]:
     env, spaces = setup.env, setup.env.spaces()
     if env.all_observations() is None:
         yield "Held-out states are now an even sample, which shifts mean_value, true_value and the probes."
-    if env.faults():
-        yield "An environment's time limit, whole-number actions and own `step` are now read as it means."
+    if env.is_adapted():
+        yield f"The time limit, numbers or own `step` of {env.title()} are now read as it means them."
     if sweep.episodes and setup.experience.num_envs > 1:
         yield "Episodes are now numbered as they start, not as they end."
     if setup.data and spaces.allowed:
