@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
 import pytest
 import xarray
@@ -63,6 +64,23 @@ class Broadcasting(dd_rl.DQN):
 class ByRow(dd_rl.DQN):
     def loss(self, networks, batch):
         return self.td_errors(networks, batch) ** 2
+
+
+class Munchausen(dd_rl.DQN):
+    tau: float = 0.03
+
+    def next_value(self, networks, observation):
+        return self.tau * jax.nn.logsumexp(networks.target["q"](observation) / self.tau, -1)
+
+
+class Polyak(dd_rl.DQN):
+    tau: float = 0.03
+
+
+def test_a_subclass_may_change_a_default_but_not_give_a_setting_a_second_meaning():
+    assert Polyak().target().rate == 0.03
+    with pytest.raises(dd_rl.InputError, match="Munchausen declares and uses it"):
+        dd_rl.Sweep(agent={"name": Munchausen}, env=dd_rl.FrozenLake(), steps=5)
 
 
 class Guessing(dd_rl.DQN):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dd_rl.deferred import jax
 from dd_rl.distributions import Distribution
@@ -15,7 +17,7 @@ from dd_rl.metric import Metric
 from dd_rl.networks import Network
 from dd_rl.networks.shapes import Part
 from dd_rl.optimizers import Optimizer
-from dd_rl.settings import Flag, Fraction, Named, Positive, Whole, is_constant, whole_number
+from dd_rl.settings import Flag, Fraction, Named, Positive, Whole, is_constant, mistake, whole_number
 from dd_rl.spaces import Spaces
 
 Functions = Mapping[str, Callable[..., "jax.Array"]]
@@ -96,7 +98,27 @@ class Agent(Named):
     needs_bounds: ClassVar[bool] = False  # whether its continuous actions never leave ±1
     # The names of the networks that make up its "actor" and its "critic".
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    # Settings with common names, by the method that acts on them, lest a subclass reuse one unawares.
+    settings_of_methods: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     metrics: ClassVar[Mapping[str, Metric]] = {}  # what its `statistics` mean, by name
+
+    @model_validator(mode="after")
+    def _one_meaning_each(self) -> Agent:
+        """A subclass that declares and reads a `tau` of its own does not mean to move the target by it."""
+        for cls in (each for each in type(self).__mro__ if not each.__module__.startswith("dd_rl.")):
+            functions = [each for each in vars(cls).values() if isinstance(each, FunctionType)]
+            own = inspect.get_annotations(cls).keys() & {
+                name for each in functions for name in each.__code__.co_names
+            }
+            for method, names in self.settings_of_methods.items():
+                if getattr(type(self), method).__module__.startswith("dd_rl."):
+                    for name in own.intersection(names):
+                        raise mistake(
+                            name,
+                            f"{cls.__name__} declares and uses it, but the inherited `{method}` acts on it "
+                            "too; rename yours, or leave the declaration out",
+                        )
+        return self
 
     def kind(self) -> str:
         from dd_rl.agents import BUILT_IN
@@ -166,6 +188,10 @@ class Agent(Named):
     def preprocess(self, rollout: Transition, memory: Any) -> tuple[Transition, Any]:
         """The rollout `[time, env]` as an on-policy agent should learn from it, and the next memory."""
         return rollout, memory
+
+    def value_scale(self, memory: Any) -> jax.Array | float:
+        """What turns `value` into the environment's units, if `preprocess` rescales the rewards."""
+        return 1.0
 
     def extras(self, online: Functions, rollout: Transition) -> Any:
         """Arrays `[time, env, ...]`, computed once for a rollout, for on-policy batches to carry."""

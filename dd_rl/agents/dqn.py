@@ -46,6 +46,12 @@ class DQN(ValueAgent, ReplayAgent):
     num_envs: BatchSize = 1
 
     roles: ClassVar[Mapping[str, tuple[str, ...]]] = {"critic": ("q",)}
+    settings_of_methods: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "target": ("tau",),
+        "heads": ("dueling",),
+        "loss": ("td_loss",),
+        "experience": ("n_step", "priority_exponent", "num_envs"),
+    }
 
     def heads(self, spaces: Spaces) -> dict[str, Head]:
         return {"q": Head(spaces.action.size, per_action=True, dueling=self.dueling)}
@@ -91,7 +97,7 @@ class DQN(ValueAgent, ReplayAgent):
     def loss(self, networks: Networks, batch: Transition) -> jax.Array:
         errors = self.td_errors(networks, batch)
         losses = optax.huber_loss(errors) if self.td_loss == "huber" else optax.l2_loss(errors)
-        return (losses if batch.weight is None else batch.weight * losses).mean()
+        return batch.weighted(losses).mean()
 
 
 class DoubleDQN(DQN):

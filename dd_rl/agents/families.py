@@ -167,6 +167,9 @@ class ActorCritic(SumOfTerms):
     def preprocess(self, rollout: Transition, memory: RewardScale | None) -> tuple[Transition, Any]:
         return (rollout, None) if memory is None else memory.scaled(rollout, self.gamma)
 
+    def value_scale(self, memory: RewardScale | None) -> jax.Array | float:
+        return 1.0 if memory is None else jnp.sqrt(memory.variance + 1e-8).mean()
+
     @staticmethod
     def spread(spaces: Spaces) -> Mapping[str, Any]:
         """The further head that continuous actions need."""

@@ -9,7 +9,7 @@ from dd_rl.experience import Transition
 def td_target(batch: Transition, next_value: jax.Array, gamma: float) -> jax.Array:
     """The fixed target, over one step or `batch.steps`. A time limit bootstraps; termination does not."""
     chex.assert_equal_shape([batch.reward, next_value])
-    discount = gamma if batch.steps is None else gamma**batch.steps
+    discount = batch.discount(gamma)
     return jax.lax.stop_gradient(batch.reward + discount * jnp.where(batch.terminated, 0, next_value))
 
 

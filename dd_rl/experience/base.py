@@ -26,9 +26,17 @@ class Transition(NamedTuple):
     next_action: Any = None  # from `EachStep(looks_ahead=True)`
     extras: Any = None  # from `Agent.extras`
     noise: Any = None  # `[..., Agent.loss_draws]` uniform numbers
-    steps: Any = None  # with `n_step`: how many steps `reward` sums, so that the discount is gamma ** steps
+    steps: Any = None  # with `n_step`: how many steps `reward` sums
     weight: Any = None  # with priorities: the importance weight of the row's loss
     row: Any = None  # with priorities: where in the buffer it came from
+
+    def discount(self, gamma: float) -> Any:
+        """The factor on the value of `next_observation`, however many steps away that is."""
+        return gamma if self.steps is None else gamma**self.steps
+
+    def weighted(self, losses: jax.Array) -> jax.Array:
+        """Each row's loss, times its importance weight if it has one."""
+        return losses if self.weight is None else self.weight * losses
 
 
 @dataclass(frozen=True, kw_only=True)

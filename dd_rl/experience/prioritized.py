@@ -19,7 +19,7 @@ _LEAST_ERROR = 1e-6  # so that every row can be drawn again
 class PrioritizedReplay(Replay):
     """Draws a transition in proportion to a power of its last TD error. A new one gets the greatest so far.
 
-    The agent must have `td_errors`, and its loss should use `batch.weight`. It is a `Replay`.
+    The agent must have `td_errors`, and its loss should use `batch.weighted`. It is a `Replay`.
 
     Args:
         priority_exponent: That power.

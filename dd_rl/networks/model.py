@@ -81,21 +81,25 @@ class Model(Architecture):
     def units(self, name: str, params: Params, observations: jax.Array, actions: jax.Array) -> list[Units]:
         """One for each hidden layer of a network that `knows_its_units`. The arguments are `activity`'s.
 
-        A layer whose units are also read by another network, through a shared trunk, is left out.
+        Units that another network also reads, through a shared trunk, count as not `real`.
         """
         layers = self.layers(name)
         names = [layer.name for layer in layers]
-        read_by_others = set()
-        for borrower in (each for each in self.heads if self.owner(each) == name):
-            shared = layers[: len(self.borrowed_layers(borrower))]
-            for layer in reversed(shared):  # under padding, any but the first may be missing
-                read_by_others.add(layer.name)
-                if layer.has_weights and layer.present is True:
-                    break
+        shared = [len(self.borrowed_layers(each)) for each in self.heads if self.owner(each) == name]
+
+        def is_read_only_here(place: int) -> Any:
+            """Under padding, which layer is the last shared one depends on the run's depth."""
+            found: Any = True
+            for count in (count for count in shared if place < count):
+                later = [layer.present for layer in layers[place + 1 : count] if layer.has_weights]
+                found &= jnp.array(later, bool).any()
+            return found
+
         return [
-            Units(each.outputs, each.real, layers[names.index(each.layer) :], params[name])
+            Units(each.outputs, each.real & is_read_only_here(place), layers[place:], params[name])
             for each in self._watch(name, params, observations, actions)[0]
-            if each.layer is not None and each.layer not in read_by_others
+            if each.layer is not None
+            for place in [names.index(each.layer)]
         ]
 
     def _watch(

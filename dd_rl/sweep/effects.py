@@ -158,7 +158,7 @@ def _idle_in_agent(setup: Setup) -> Iterator[tuple[str, str]]:
         yield "importance_exponent", "priority_exponent is 0"
     if agent.is_neural:
         observation = setup.env.spaces().observation
-        if not isinstance(observation, Box) or setup.network.channels:
+        if not isinstance(observation, Box) or setup.size.cost.convolves:
             yield "normalize_observations", "it applies only to observations that are vectors"
     if isinstance(agent, PPO):
         if agent.rollout_steps == 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dd_rl import noise
 from dd_rl.errors import InputError
@@ -76,7 +76,7 @@ def _act(run: Run, intervention: Intervention, step: jax.Array, actor: Actor, tr
     change = intervention.act(_moment(run, intervention, step, actor, learner))
     _check(intervention, change, learner.params)
     returned = model.without_padding({name: dict(layers) for name, layers in change.params.items()})
-    params = {name: layers | returned.get(name, {}) for name, layers in learner.params.items()}
+    params = unflatten_dict(flatten_dict(learner.params) | flatten_dict(returned))
     differences = jax.tree.leaves(jax.tree.map(lambda new, old: (new != old).any(), params, learner.params))
 
     optimizer = {}

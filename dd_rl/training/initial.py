@@ -68,8 +68,14 @@ def _initial_learner(run: Run) -> Learner:
         for unknown in set(objective.networks or ()) - params.keys():
             raise InputError(f"{agent.kind()}'s objective {name!r} trains {unknown!r}, which `heads` lacks")
         own = run.trained_by(objective, params)
+        for borrower, head in run.bare_model.neural().items():
+            if borrower in own and head.trains_trunk and head.trunk_of not in (None, *own):
+                raise InputError(
+                    f"{agent.kind()}'s objective {name!r} trains {borrower!r} but not {head.trunk_of!r}, "
+                    "whose trunk it uses; add that, or set trains_trunk=False"
+                )
         optimizer[name] = run.optimizer(own, jnp.float32(0)).init(own)
-    is_scaled = agent.normalizes_observations() and not run.setup.network.channels
+    is_scaled = agent.normalizes_observations() and not run.setup.size.cost.convolves
     periods = [1 if target is None else target.delay, *(each.every for each in objectives.values())]
     return Learner(
         params=params,

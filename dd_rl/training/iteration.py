@@ -38,6 +38,11 @@ def iterate(
     actor, rollout, episodes = collect(run, online, budget, start, random_bits, state.actor)
     completed = (before.steps < end) & (actor.progress.steps == end)
 
+    if experience.stepwise and experience.rollout_steps > 1 and learner.normalizer is not None:
+        # A run whose budget was raised took this rollout's first steps before it stopped.
+        rows = (start + jnp.arange(experience.stride)) % experience.buffer_size
+        taken = experience.recall(actor.memory, rollout, rows).observation
+        rollout = rollout._replace(observation=taken.reshape(rollout.observation.shape))
     rollout, agent_memory = run.agent.preprocess(rollout, learner.agent_memory)
     rollout = rollout._replace(extras=run.agent.extras(online, rollout))
     learner = learner._replace(agent_memory=select(completed, agent_memory, learner.agent_memory))

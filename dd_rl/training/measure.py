@@ -41,8 +41,13 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
     # Where nothing has happened these are 0 / 0, which is the NaN that we want.
     values = {"mean_return": sums[0] / sums[-2], "loss": losses / updates}
     _add(values, {name: sums[2 + index] / sums[1] for index, name in enumerate(names)}, agent.kind())
-    if (value := agent.value(online, observations)) is not None:
-        values["mean_value"] = value.mean()
+
+    def value(observations: jax.Array) -> jax.Array | None:
+        estimates = agent.value(online, observations)
+        return None if estimates is None else estimates * agent.value_scale(learner.agent_memory)
+
+    if (estimates := value(observations)) is not None:
+        values["mean_value"] = estimates.mean()
     if (action_values := agent.action_values(online, observations)) is not None:
         values |= run.env.value_summaries(action_values)
 
@@ -58,7 +63,7 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
     behaviour = Behaviour(
         partial(agent.final_policy, online),
         partial(agent.action_values, online),
-        partial(agent.value, online),
+        value,
         agent.gamma,
     )
     values |= run.env.measure(behaviour)

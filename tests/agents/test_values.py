@@ -35,3 +35,10 @@ def test_a_time_limit_bootstraps_from_the_final_observation(train, agent):
 def test_termination_does_not_bootstrap(train, agent):
     results = trained(train, agent, (toy_envs.SeenShot, toy_envs.SlidingShot), steps=10_000)
     np.testing.assert_allclose(results.final_mean_value, 1, rtol=0.03)
+
+
+def test_values_learned_from_scaled_rewards_are_recorded_in_the_environments_units(train):
+    agent = dd_rl.A2C(gamma=0.9, rollout_steps=5, learning_rate=0.003, normalize_rewards=True)
+    results = train(agent=agent, env={"name": toy_envs.Treadmill, "reward": 30.0}, steps=30_000)
+    assert results.final_mean_return.item() == 150
+    assert results.final_mean_value.item() == pytest.approx(300, rel=0.15)

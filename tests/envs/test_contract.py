@@ -95,6 +95,14 @@ def test_an_episodes_length_and_return(env, length, total):
     assert outcomes.reward.sum() == 2 * total
 
 
+@pytest.mark.parametrize(("given", "length"), [(100, 5), (3, 3)])
+def test_a_limit_of_the_sweeps_leaves_the_environments_own_a_limit(given, length):
+    env = Gymnax(name=odd_envs.Walk(5, 9, "attribute", True, None), max_steps_in_episode=given)
+    outcomes = play(env, length)[0]
+    assert outcomes.truncated.tolist() == [False] * (length - 1) + [True]
+    assert not outcomes.terminated.any()
+
+
 def test_a_deadline_that_pays_is_a_true_end():
     assert play(Gymnax(name=odd_envs.Deadline), 5)[0].terminated.tolist() == [False] * 4 + [True]
 

@@ -66,14 +66,16 @@ def find_limit(env: Any, params: Any, given: bool) -> Limit:
     )
     usual = _as_steps(getattr(params, LIMIT, None))
     unset = inherited and usual == 1 and not given
-    if hasattr(params, LIMIT) and not unset:
+    values = [getattr(params, name, None) for name in _NAMES[1:]]
+    values += [_own_value(layer, name) for layer in layers(env) for name in _NAMES]
+    other = next(filter(None, map(_as_steps, values)), None)
+    # A limit that the sweep sets in an inherited field leaves the environment's own in force beside it.
+    if hasattr(params, LIMIT) and not unset and not (inherited and given and other not in (None, usual)):
         owners = [layer for layer in layers(env) if hasattr(type(layer), "is_truncated")]
         return Limit(
             usual, usual is not None and all(inherits(each, "is_truncated") for each in owners), False
         )
-    values = [getattr(params, name, None) for name in _NAMES[1:]]
-    values += [_own_value(layer, name) for layer in layers(env) for name in _NAMES]
-    return Limit(next(filter(None, map(_as_steps, values)), None), False, unset)
+    return Limit(other, False, unset)
 
 
 def _own_value(layer: Any, name: str) -> Any:
@@ -122,7 +124,7 @@ def lifted_fields(params: Any, limit: Limit) -> dict[str, int]:
         return {}
     names = [field.name for field in dataclasses.fields(params) if field.name in _NAMES]
     holding = [name for name in names if limit.steps and _as_steps(getattr(params, name)) == limit.steps]
-    return dict.fromkeys([*holding, *[LIMIT] * limit.unset], _LIFTED)
+    return {name: _LIFTED for name in names if name in holding or name == LIMIT}
 
 
 def _is_clock(path: Any, leaf: Any) -> bool:

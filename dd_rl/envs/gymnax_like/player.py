@@ -311,7 +311,8 @@ class Player:
         terminated, truncated, limit = answer.terminated, answer.truncated, self.limit
         if self._flag_includes_limit:
             time = elapsed if endless.time is None else jnp.maximum(elapsed, endless.time)
-            by_limit = terminated & ~endless.terminated & (time >= (limit.steps or 0) - 1)
+            earliest = min(filter(None, [limit.steps, self._given_limit]), default=0)
+            by_limit = terminated & ~endless.terminated & (time >= earliest - 1)
             # Where reaching the limit changes the reward, it is the task's own deadline.
             by_limit &= (answer.reward == endless.reward) | answer.says_truncated
             terminated, truncated = terminated & ~by_limit, truncated | by_limit
