@@ -142,6 +142,12 @@ def enclosed_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield name, cell.cell_contents
 
 
+def default_values(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return {**dict(positional), **(function.__kwdefaults__ or {})}
+
+
 def held_by(function: Any) -> dict[str, Any]:
     """The values from which a library's function was built, as `optax.linear_schedule`'s result is."""
     held: dict[str, Any] = {}

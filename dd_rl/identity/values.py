@@ -6,12 +6,15 @@ import hashlib
 import math
 import re
 from collections.abc import Hashable, Mapping, Set
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+
+from dd_rl.identity.origins import is_library, package_of
 
 _SCALARS = (bool, int, float, str, type(None))
 
@@ -44,8 +47,28 @@ def name_of(value: Any) -> str:
     return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
 
 
+def lasting_name(value: Any) -> str:
+    """As `name_of`, but `package:name` for what is a library's, since an upgrade may move things about.
+
+    A library's closure goes by the function that made it, and a partial by the function inside it.
+    """
+    if isinstance(value, partial):
+        return lasting_name(value.func)
+    named = value if isinstance(getattr(value, "__name__", None), str) else type(value)
+    module = getattr(named, "__module__", None) or type(value).__module__
+    if not is_library(module):
+        return name_of(value)
+    return f"{package_of(module)}:{factory_of(getattr(named, '__qualname__', '')) or named.__name__}"
+
+
+def factory_of(qualified_name: str) -> str | None:
+    """The function in which the one with this name was defined, if any."""
+    factory, inside, _ = qualified_name.partition(".<locals>")
+    return factory if inside else None
+
+
 def placeholder(value: Any) -> str:
-    return f"<{name_of(value)}>"
+    return f"<{lasting_name(value)}>"
 
 
 def is_placeholder(value: Any) -> bool:
@@ -57,7 +80,8 @@ def plain(value: Any) -> Any:
 
     Args:
         value: Anything. Arrays become lists, with every number. A class becomes its `module:name`.
-            Whatever else JSON cannot hold, such as a function, becomes the placeholder `<module:name>`.
+            Whatever else JSON cannot hold, such as a function, becomes the placeholder `<module:name>`,
+            or `<package:name>` if it is a library's.
     """
     if type(value) in _SCALARS:
         return value

@@ -20,7 +20,7 @@ from dd_rl.identity.members import NUMBERS, UNSET
 from dd_rl.identity.origins import is_library, package_of
 from dd_rl.identity.references import Reference, Usage, reads_of
 from dd_rl.identity.syntax import code_digest
-from dd_rl.identity.values import array_digest, digest, is_array, plain
+from dd_rl.identity.values import array_digest, digest, factory_of, is_array, plain
 
 CODE = "code "  # starts the entry of a function or a class
 _MAX_DEPTH = 100  # of objects within objects, which keeps clear of Python's limit on recursion
@@ -213,9 +213,23 @@ class Walk:
     def _library_function(self, path: str, function: Any) -> str:
         """Its code is the library's business. The values that the user built it from are not."""
         self._note_all(path, members.held_by(function))
+        if isinstance(function, FunctionType):
+            self._closure(path, function)
         if hasattr(function, "__wrapped__"):
             return self._text(path, function.__wrapped__)
         return self._library_name(function)
+
+    def _closure(self, path: str, function: FunctionType) -> None:
+        """What made it counts too: all of optax's schedules are called `schedule`."""
+        factory, package = factory_of(function.__code__.co_qualname), function.__globals__.get("__name__")
+        if factory is None:
+            return
+        if not hasattr(function, "__wrapped__"):
+            self._note(f"the function that made {path}", factory)
+        # Decorators and defaults often change in an upgrade, so they count only within one version.
+        if version := getattr(sys.modules.get(package_of(package)), "__version__", None):
+            details = str([factory, plain(members.default_values(function))])
+            self._note(f"{path}, as {package_of(package)} {version} made it,", details)
 
     def _module(self, module: ModuleType) -> str:
         name = module.__name__
@@ -245,12 +259,8 @@ class Walk:
         enclosed = dict(members.enclosed_values(function))
         for reference in reads.enclosed:
             self._follow(f"{path}.", reference, enclosed.get(reference.name, UNSET))
-        code, positional = function.__code__, function.__defaults__ or ()
-        defaults = dict(
-            zip(reversed(code.co_varnames[: code.co_argcount]), reversed(positional), strict=False)
-        )
-        self._note_all(path, {**members.attributes(function), **defaults, **(function.__kwdefaults__ or {})})
-        return CODE + code_digest(code)
+        self._note_all(path, {**members.attributes(function), **members.default_values(function)})
+        return CODE + code_digest(function.__code__)
 
     def _add_folder(self, namespace: Mapping[str, Any]) -> None:
         if file := namespace.get("__file__"):

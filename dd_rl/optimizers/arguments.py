@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dd_rl.errors import InputError, suggestion
 from dd_rl.identity import plain
-from dd_rl.identity.values import is_placeholder, name_of
+from dd_rl.identity.values import is_placeholder, lasting_name
 from dd_rl.optimizers import known
 from dd_rl.plugins import import_object
 from dd_rl.settings import spelled, squash, unset_by
@@ -87,9 +87,9 @@ def written(value: Any) -> Any:
     """The value as JSON data. A function gets the name that finds it again, if it has one."""
     if not callable(value):
         return plain(value)
-    module, _, name = name_of(value).partition(":")
+    module, _, name = lasting_name(value).partition(":")
     is_found = getattr(sys.modules.get(module), name, None) is value
-    return known.written_name(value) or (name_of(value) if is_found else plain(value))
+    return known.written_name(value) or (f"{module}:{name}" if is_found else plain(value))
 
 
 def is_reference(value: Any) -> bool:

@@ -208,6 +208,10 @@ class Optimizer(Settings):
             key for key in arguments if identity(arguments[key]) == identity(defaults.get(key, REQUIRED))
         }
         settings = {"eps": None, **self.resolved()}  # or it would be filled in with the basic four's
+        if self.weight_decay == defaults.get("weight_decay"):
+            settings["weight_decay"] = None
+        if not self.is_basic and (self.eps == defaults.get("eps") or not self.takes("eps")):
+            settings["eps"] = None
         return {key: value for key, value in settings.items() if key not in usual}
 
     def resolved(self) -> dict[str, Any]:

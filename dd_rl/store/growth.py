@@ -1,7 +1,7 @@
 """Whether a sweep is a stored one with more seeds, axis values or budget, and where the old runs go."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -33,10 +33,11 @@ def new_numbers(root: Path, stored: Manifest, today: Description) -> np.ndarray:
     if changes := list(_shared_changes(today.filled("", stored.sweep), today.sweep)):
         raise refusal(root, changes)
     old = stored_identities(root, stored, today)
-    cells = _places(old, today)
+    code_changes = _code_comparison(old, today.identities)
+    cells = _places(old, today, code_changes)
     if lost := [cell for cell, place in enumerate(cells) if place is None]:
         raise refusal(root, list(_why_lost(stored, old, today, lost[:_MAX_EXPLAINED])))
-    if changes := list(_code_changes(old, today.identities, cells)):
+    if changes := [change for pair in enumerate(cells) for change in code_changes(*pair)]:
         raise refusal(root, changes)
     seeds = {seed: place for place, seed in enumerate(today.sweep["seeds"])}
     return np.add.outer(np.array(cells) * len(seeds), [seeds[seed] for seed in stored.sweep["seeds"]]).ravel()
@@ -59,7 +60,7 @@ def _shared_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[
         yield "the order of the keys under [grid] has changed"
 
 
-def _places(old: Identities, today: Description) -> list[Any]:
+def _places(old: Identities, today: Description, code_changes: Callable[[int, int], list[str]]) -> list[Any]:
     """For each stored cell, the place of today's with the same settings, or None."""
     numbers: dict[Hashable, int] = {}
 
@@ -72,28 +73,44 @@ def _places(old: Identities, today: Description) -> list[Any]:
     free: dict[tuple[int, ...], deque[int]] = defaultdict(deque)
     for place, key in enumerate(keys(today.identities)):
         free[key].append(place)
-    return [free[key].popleft() if free[key] else None for key in keys(old)]
+    # Settings only name a function, so cells that differ in one are matched by its code first.
+    wanted, places = list(keys(old)), {}
+    for cell, key in enumerate(wanted):
+        same = next((place for place in free[key] if not code_changes(cell, place)), None)
+        if same is not None:
+            places[cell] = same
+            free[key].remove(same)
+    for cell, key in enumerate(wanted):
+        if cell not in places and free[key]:
+            places[cell] = free[key].popleft()
+    return [places.get(cell) for cell in range(len(wanted))]
 
 
 def _settings(table: Table, today: Description) -> dict[str, Any]:
     filled = today.filled(table.key, table.settings)
+    if table.key == "optimizer" and (filled["name"], filled["weight_decay"]) == ("adamw", 0.01):
+        filled["weight_decay"] = None  # its default, which earlier stores hold if it was written out
     return {name: value for name, value in filled.items() if value is not None}
 
 
-def _code_changes(old: Identities, new: Identities, places: list[int]) -> Iterator[str]:
+def _code_comparison(old: Identities, new: Identities) -> Callable[[int, int], list[str]]:
+    """A function from a stored cell and one of today's with the same settings, to how their code differs."""
+
     @cache
     def between(before: int, now: int) -> list[str]:
         return fingerprints.changes(old.fingerprints[before], new.fingerprints[now])
 
-    cells = zip(old.cells, places, strict=True)
-    for first, second in sorted({pair for own, at in cells for pair in zip(own, new.cells[at], strict=True)}):
-        before, now = old.tables[first], new.tables[second]
-        name = now.settings.get("name", now.key)
-        if before.fingerprint is not None and now.fingerprint is not None:
-            if changes := between(before.fingerprint, now.fingerprint):
-                yield f"the source of {name} has changed: {', '.join(changes[:5])}"
-        elif before.fingerprint != now.fingerprint:
-            yield f"{name} was given as an object in only one of the two"
+    def changes(cell: int, place: int) -> Iterator[str]:
+        for first, second in zip(old.cells[cell], new.cells[place], strict=True):
+            before, now = old.tables[first], new.tables[second]
+            name = now.settings.get("name", now.key)
+            if before.fingerprint is not None and now.fingerprint is not None:
+                if found := between(before.fingerprint, now.fingerprint):
+                    yield f"the source of {name} has changed: {', '.join(found[:5])}"
+            elif before.fingerprint != now.fingerprint:
+                yield f"{name} was given as an object in only one of the two"
+
+    return lambda cell, place: list(changes(cell, place))
 
 
 def _why_lost(stored: Manifest, old: Identities, today: Description, lost: list[int]) -> Iterator[str]:

@@ -1,13 +1,17 @@
 """The labels that results carry along each axis."""
 
+import dataclasses
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from dd_rl.errors import InputError
-from dd_rl.identity import identity
-from dd_rl.identity.values import digest
+from dd_rl.identity import identity, plain
+from dd_rl.identity.fingerprints import fingerprint
+from dd_rl.identity.values import digest, is_placeholder
 from dd_rl.interventions import Intervention
 from dd_rl.networks.shapes import architecture_label
 
@@ -49,6 +53,46 @@ def intervention_labels(lists: Sequence[Sequence[Intervention]]) -> list[str]:
             yield f"{title}({', '.join(details)})" if details else title
 
     return ["+".join(label(*each)) or "none" for each in zip(titles, settings, strict=True)]
+
+
+def told_apart(labels: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """The labels, each with a digest of its value's functions and objects where their names say too little.
+
+    Args:
+        labels: Of a grid axis.
+        values: Its values, as they were given.
+    """
+    counts = Counter(map(identity, labels))
+
+    def marked(label: Any, value: Any) -> Any:
+        # A lambda, a closure or a partial always has one, so that it keeps its label when the axis grows.
+        is_nameless = is_placeholder(label) and callable(value) and _is_nameless(value)
+        name = label[1:-1] if is_placeholder(label) else label
+        if not (is_nameless or counts[identity(label)] > 1) or not (objects := list(_objects(value))):
+            return name
+        entries = fingerprint({"value": objects}).entries
+        return f"{name} {digest(str([entries[path] for path in sorted(entries)]))[:8]}"
+
+    return list(map(marked, labels, values))
+
+
+def _is_nameless(function: Any) -> bool:
+    return not hasattr(function, "__name__") or "<" in getattr(function, "__qualname__", "")
+
+
+def _objects(value: Any) -> Iterator[Any]:
+    """The parts of a value that JSON data can only name."""
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from _objects(each)
+    elif not isinstance(value, str) and is_placeholder(plain(value)):
+        yield value
 
 
 def distinct(key: str, labels: list[Any], fix: str = "keep one") -> list[Any]:

@@ -16,7 +16,7 @@ from dd_rl.settings import Named, spelled, squash
 from dd_rl.store.manifest import RESERVED_NAMES
 from dd_rl.sweep.cell import build_setup, changed_interventions, interventions_of
 from dd_rl.sweep.fields import SweepFields
-from dd_rl.sweep.labels import distinct, intervention_labels, value_label
+from dd_rl.sweep.labels import distinct, intervention_labels, told_apart, value_label
 from dd_rl.sweep.lists import has_setting
 from dd_rl.sweep.setup import Setup
 
@@ -55,7 +55,7 @@ def expand(sweep: SweepFields) -> tuple[dict[str, list[Any]], list[Setup]]:
         table, _, name = key.partition(".")
         parts = [getattr(setup, table) for setup in firsts[axis]]
         if not name:
-            axes[table] = distinct(f"grid.{key}", intervention_labels(parts))
+            axes[table] = distinct(f"grid.{key}", told_apart(intervention_labels(parts), parts))
             continue
         if table == "interventions":
             parts = [_having(key, cells_at(axis, index)) for index in ranges[axis]]
@@ -92,6 +92,7 @@ def _grid_labels(
     ]
     if table.startswith("network") and name == "name" and len(set(labels)) < len(labels):
         labels = [part.title() for part in parts]  # modules of one class, with different fields
+    labels = told_apart(labels, values)
     if len({type(label) for label in labels}) > 1:
         labels = [str(label) for label in labels]
     return table, name, labels
