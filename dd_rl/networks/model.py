@@ -9,6 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dd_rl.networks.architecture import Architecture
 from dd_rl.networks.initial import initial_params, without_padding
@@ -45,6 +46,16 @@ class Model(Architecture):
     def without_padding(self, params: Params) -> Params:
         """`params`, of any of the networks and layers, with zeros wherever they are padded."""
         return without_padding(self, params)
+
+    def with_matrices(self, tree: Params) -> Params:
+        """A tree like the parameters, or part of them, in which each dense layer's kernel has two axes."""
+        flat = flatten_dict(tree)
+        for name in tree.keys() & self.neural().keys():
+            for layer in (each for each in self.layers(name) if each.flattens):
+                if (path := (name, layer.name, "kernel")) in flat:
+                    shape = layer.shapes["kernel"]
+                    flat[path] = jnp.broadcast_to(flat[path], shape).reshape(-1, shape[-1])
+        return unflatten_dict(flat)
 
     def view(self, params: Params) -> Params:
         """`params` may hold only some of the networks."""

@@ -27,6 +27,7 @@ class Layer(NamedTuple):
     has_weights: bool  # if not, as for a norm, it goes with the layer before it
     gain: Any = None  # of orthogonal first values; None if `network.init` does not draw this layer
     present: Any = True  # whether the run's own network has this layer of the padded one
+    flattens: bool = False  # whether its kernel is a matrix, whose rows keep the axes of an image
 
 
 class Cost(NamedTuple):
@@ -109,7 +110,7 @@ class Dense(Step):
     def layers(self) -> Iterator[Layer]:
         for_actions = {"action_kernel": (self.actions, self.units)} if self.actions else {}
         shapes = {"kernel": (*self.inputs, self.units), **for_actions, "bias": (self.units,)}
-        yield Layer(self.name, shapes, True, self.gain)
+        yield Layer(self.name, shapes, True, self.gain, flattens=len(self.inputs) > 1)
 
     def cost(self) -> Cost:
         return Cost((math.prod(self.inputs) + self.actions) * self.units, self.units, self.units)

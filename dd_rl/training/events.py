@@ -81,9 +81,9 @@ def _act(run: Run, intervention: Intervention, step: jax.Array, actor: Actor, tr
 
     optimizer = {}
     for name, objective in run.agent.objectives().items():
-        own = run.trained_by(objective, params)
+        own = run.for_optimizer(run.trained_by(objective, params))
         rate = run.learning_rate(own, jnp.float32(0))
-        cleared = run.trained_by(objective, dict(change.cleared))
+        cleared = run.for_optimizer(run.trained_by(objective, dict(change.cleared)))
         optimizer[name] = run.setup.optimizer.cleared(learner.optimizer[name], own, cleared, rate)
     learner = learner._replace(params=params, optimizer=optimizer)
     learner, copied_target = targets.renewed(run, change.renewed_layers(), learner, trained.copied_target)

@@ -74,7 +74,7 @@ def _initial_learner(run: Run) -> Learner:
                     f"{agent.kind()}'s objective {name!r} trains {borrower!r} but not {head.trunk_of!r}, "
                     "whose trunk it uses; add that, or set trains_trunk=False"
                 )
-        optimizer[name] = run.optimizer(own, jnp.float32(0)).init(own)
+        optimizer[name] = run.optimizer(own, jnp.float32(0)).init(run.for_optimizer(own))
     is_scaled = agent.normalizes_observations() and not run.setup.size.cost.convolves
     periods = [1 if target is None else target.delay, *(each.every for each in objectives.values())]
     return Learner(

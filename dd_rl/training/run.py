@@ -81,6 +81,10 @@ class Run:
             return params
         return {name: own for name, own in params.items() if name in objective.networks}
 
+    def for_optimizer(self, tree: Params) -> Params:
+        """Parameters, or the like, in the shapes that plain flax would give, if the optimiser cares."""
+        return tree if self.setup.optimizer.allows_padding() else self.bare_model.with_matrices(tree)
+
     def learning_rate(self, networks: Iterable[str], budget_share: jax.Array) -> Any:
         """One rate for these networks, or one for each, once `budget_share` of the budget is spent."""
         rate = self.agent.step_size(budget_share) * self.setup.optimizer.rate_factor(budget_share)

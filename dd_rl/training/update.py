@@ -68,7 +68,10 @@ class Updater:
         gradient, loss, memories = self._gradient(objective, learner, viewed)
         params, gradient = run.trained_by(objective, learner.params), run.trained_by(objective, gradient)
         optimizer = run.optimizer(params, self.budget_share)
-        steps, optimizer_state = optimizer.update(gradient, learner.optimizer[name], params)
+        steps, optimizer_state = optimizer.update(
+            run.for_optimizer(gradient), learner.optimizer[name], run.for_optimizer(params)
+        )
+        steps = jax.tree.map(lambda step, array: step.reshape(array.shape), steps, params)
         stepped: Any = optax.apply_updates(params, _after_the_backward_pass(run.bare_model, steps, gradient))
         stepped, optimizer_state = backend().laid_out((stepped, optimizer_state))
 

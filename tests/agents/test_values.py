@@ -1,5 +1,6 @@
 """Every agent learns the right values at both kinds of ending."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -10,22 +11,24 @@ from tests.helpers import QUICK_AGENTS, title
 
 class Values(dd_rl.Probe):
     def measure(self, run):
-        # An episode of the ledge is five steps, and held-out states are eight apart.
-        first, later = run.agent.value(run.networks, run.observations[:2])
+        is_discrete = run.observations.ndim == 1
+        first, later = run.agent.value(run.networks, jnp.arange(2) if is_discrete else jnp.eye(2))
         return {"first_value": first, "later_value": later}
 
 
-def trained(train, agent, envs, steps):
+def trained(train, agent, envs, steps, probes=()):
     agent = {**agent, "gamma": 0.9, "learning_rate": 0.01}
     if agent["name"] == "sac":  # with a temperature that stays near zero, soft values are plain ones
         agent |= {"initial_temperature": 1e-6, "target_entropy": -10, "tau": 0.05}
-    return train(agent=agent, env=envs[agent["name"] == "sac"], steps=steps, probes=[Values()])
+    if agent["name"] == "td3":
+        agent |= {"tau": 0.05}
+    return train(agent=agent, env=envs[agent["name"] in ("sac", "td3")], steps=steps, probes=probes)
 
 
 @pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
 def test_a_time_limit_bootstraps_from_the_final_observation(train, agent):
     # Ending at the limit would give under 4, and bootstrapping from the next episode's start about 8.
-    results = trained(train, agent, (toy_envs.SeenLedge, toy_envs.SlidingLedge), steps=60_000)
+    results = trained(train, agent, (toy_envs.SeenLedge, toy_envs.SlidingLedge), steps=60_000, probes=[Values()])
     np.testing.assert_allclose(
         [results.final_first_value.item(), results.final_later_value.item()], [9, 10], rtol=0.03
     )

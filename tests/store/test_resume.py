@@ -47,6 +47,7 @@ def test_status_shows_progress_before_the_first_checkpoint(tmp_path, monkeypatch
         raise Crash
 
     monkeypatch.setattr(Display, "show", look)
+    monkeypatch.setattr("dd_rl.runtime.forecast._LEAST_SECONDS", 0)
     with pytest.raises(Crash):
         dd_rl.run(dd_rl.Sweep(agent=dd_rl.QLearning(), env=dd_rl.FrozenLake(), steps=10**6), tmp_path)
     assert [word in seen[0] for word in ("running", "steps/s", "left", "no checkpoint yet")] == [True] * 4
