@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import tempfile
@@ -19,6 +20,7 @@ from dd_rl.program.program import Program
 from tests.helpers import OPTIMISED, QUICK_FLAGS
 
 use_all_cores()
+gc.set_threshold(100_000)  # as the command does, since tracing makes millions of objects
 
 if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(group="jax_plugins")):
     with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {QUICK_FLAGS}"):

@@ -136,9 +136,9 @@ def test_an_actor_shares_the_convolutions_of_a_critic_that_takes_actions(trains_
     assert gradient["critic"]["conv_0"]["kernel"].any() == trains_trunk
 
     def widths():  # the actor reads the channels too, so they cannot be changed within the critic alone
-        return [[each.real for each in model.units(name, params, images, actions)] for name in heads]
+        return [[each.real.sum() for each in model.units(name, params, images, actions)] for name in heads]
 
-    assert [[len(each) for each in own] for own in jax.eval_shape(widths)] == [[2], [4]]
+    assert jax.jit(widths)() == [[2], [0, 4]]
 
 
 @pytest.mark.parametrize(

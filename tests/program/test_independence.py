@@ -24,7 +24,7 @@ SHORT = {"episodes": 40, "probe_every": 50}
 
 @pytest.mark.parametrize("agent", NEURAL_AGENTS, ids=title)
 def test_a_padded_run_equals_the_stand_alone_run(train, monkeypatch, agent):
-    probed = title(agent) not in ("a2c_rollouts", "double_dqn")  # whose probes are those of their kin
+    probed = title(agent) not in ("a2c_rollouts", "double_dqn", "td3")  # whose probes are those of their kin
     settings = {
         **playing(agent),
         "seeds": 2,
