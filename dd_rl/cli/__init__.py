@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import importlib
 import signal
 import sys
 from enum import StrEnum
@@ -100,6 +101,8 @@ def run(
             progress=True,
             memory=memory,
             worker=worker,
+            # Importing what draws the figures takes half a second, and a core is idle during compiling.
+            meanwhile=lambda: worker or importlib.import_module("dd_rl.analysis.figures.gallery"),
         )
         if worker:
             typer.echo(

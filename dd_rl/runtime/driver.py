@@ -1,7 +1,7 @@
 """Running a sweep: plan it, then train this worker's blocks one after another."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -72,8 +72,12 @@ def run_until(
     progress: bool,
     memory: int | float | str | None,
     worker: tuple[int, int] | str | None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> xarray.Dataset:
-    """`run`, for a caller that already receives the signals in `stop`. The other arguments are the same."""
+    """`run`, for a caller that already receives the signals in `stop`.
+
+    `meanwhile` is called while XLA compiles. The other arguments are `run`'s.
+    """
     root = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
     budget, place = parse_memory(memory), Worker.of(worker)
     if fresh and place.count > 1:
@@ -90,14 +94,21 @@ def run_until(
         if worker is None:
             Submission.forget(root)
         own = [block for block in plan.manifest.blocks if block.worker == place.index]
-        _train(plan, root, own, stop, display)
+        _train(plan, root, own, stop, display, meanwhile)
         stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
             _wait_for_the_others(root, display)
     return load(root)
 
 
-def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display: Display) -> None:
+def _train(
+    plan: Plan,
+    root: Path,
+    blocks: Sequence[Block],
+    stop: Stop,
+    display: Display,
+    meanwhile: Callable[[], object],
+) -> None:
     sweep, manifest = plan.sweep, plan.manifest
     markers = {block.name: marker_of(root, manifest, block) for block in blocks}
     stop.outcome.saved = sum(int(marker.steps.sum()) for marker in markers.values())
@@ -131,7 +142,7 @@ def _train(plan: Plan, root: Path, blocks: Sequence[Block], stop: Stop, display:
             marker.notes.worker, marker.notes.device = block.worker, plan.device
             chunks.train(
                 program,
-                states.start(program, writer, reopened),
+                states.start(program, writer, reopened, meanwhile),
                 writer,
                 Forecast(program, marker, later_cost=sum(costs_left[number:])),
                 stop,

@@ -1,7 +1,7 @@
 """A block's states: the first ones, and to and from its checkpoints."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -22,19 +22,27 @@ from dd_rl.store.status import marker_of
 from dd_rl.training.state import State
 
 
-def start(program: Program, writer: BlockWriter, reopened: np.ndarray) -> list[State]:
+def start(
+    program: Program, writer: BlockWriter, reopened: np.ndarray, meanwhile: Callable[[], Any]
+) -> list[State]:
     """Compile, and return the block's states.
 
     Args:
         program: The block's.
         writer: Holds the block.
         reopened: For each row, whether it had finished and its budget has been raised.
+        meanwhile: Is called while XLA compiles, when Python has nothing else to do.
     """
+
+    def use_the_wait() -> None:
+        in_background(checkpoint.import_orbax)  # where no signal can leave it half imported
+        meanwhile()
+
     marker, started = writer.marker, time.perf_counter()
     saved, migrated = (
         _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else (None, False)
     )
-    states = program.compile(saved, partial(in_background, checkpoint.import_orbax))
+    states = program.compile(saved, use_the_wait)
     if reopened.any():
         recorder = Recorder(program, writer)
         states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
