@@ -28,7 +28,9 @@ def trained(train, agent, envs, steps, probes=()):
 @pytest.mark.parametrize("agent", QUICK_AGENTS, ids=title)
 def test_a_time_limit_bootstraps_from_the_final_observation(train, agent):
     # Ending at the limit would give under 4, and bootstrapping from the next episode's start about 8.
-    results = trained(train, agent, (toy_envs.SeenLedge, toy_envs.SlidingLedge), steps=60_000, probes=[Values()])
+    results = trained(
+        train, agent, (toy_envs.SeenLedge, toy_envs.SlidingLedge), steps=60_000, probes=[Values()]
+    )
     np.testing.assert_allclose(
         [results.final_first_value.item(), results.final_later_value.item()], [9, 10], rtol=0.03
     )
