@@ -53,15 +53,17 @@ def iterate(
         learner, fed_back(run, actor.memory), state.history if experience.updates > 1 else None
     )
 
-    def learn() -> Learned:
-        learned = updates.learn(random_bits, state.copied_target, unchanged, viewed)
-        return learned._replace(learner=lanes.keep(completed, learned.learner, learner))
+    def learn(old: Learned) -> Learned:
+        learned = updates.learn(random_bits, state.copied_target, old, viewed)
+        return learned._replace(learner=lanes.keep(completed, learned.learner, old.learner))
 
-    ready = is_ready(run, start)
-    # With no branch in between, XLA reuses the acting pass for the loss.
-    learned = (
-        learn() if ready is None else jax.lax.cond(lanes.any(completed & ready), learn, lambda: unchanged)
-    )
+    if (ready := is_ready(run, start)) is None:
+        learned = learn(unchanged)  # with no branch in between, XLA reuses the acting pass for the loss
+    elif unchanged.feedback:  # a loop of one turn or none, since a branch would copy all the priorities
+        turns = lanes.any(completed & ready).astype("int32")
+        learned = jax.lax.fori_loop(0, turns, lambda _, old: learn(old), unchanged)
+    else:
+        learned = jax.lax.cond(lanes.any(completed & ready), lambda: learn(unchanged), lambda: unchanged)
     state = state._replace(
         actor=actor._replace(memory=actor.memory | learned.feedback),
         learner=learned.learner,

@@ -80,3 +80,13 @@ def test_the_precision_reaches_the_program_and_the_results(train, precision):
     program, _ = compiled(agent=DQN(), steps=10, precision=precision)
     assert ("highest" in program.executable.as_text()) == (precision == "highest")
     assert train(agent=DQN(), steps=10, precision=precision).matmul_precision == precision
+
+
+@pytest.mark.optimised
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU's HLO")
+def test_an_update_does_not_copy_the_priorities():
+    agent = {"name": "dqn", "priority_exponent": 0.6, "buffer_size": 10**6}
+    program, _ = compiled(agent=agent, env={"name": "CartPole-v1"}, steps=2000)
+    hlo = program.executable.as_text()
+    assert "f32[62500,16]" in hlo
+    assert not re.search(r"f32\[62500,16\]\S* copy\(", hlo)
