@@ -125,6 +125,13 @@ class Agent(Named):
 
         return self._name_among(BUILT_IN) or super().kind()
 
+    def generalized(self) -> Agent:
+        """An agent that learns as this one does, and whose float settings can make it a related one too.
+
+        Agents that give the same class here can share a compiled loop.
+        """
+        return self
+
     @classmethod
     def can_act(cls, spaces: Spaces) -> bool:
         return not spaces.continuous

@@ -53,6 +53,11 @@ class DQN(ValueAgent, ReplayAgent):
         "experience": ("n_step", "priority_exponent", "num_envs"),
     }
 
+    def generalized(self) -> DQN:
+        if type(self) not in (DQN, DoubleDQN):  # a subclass may change anything
+            return self
+        return EitherDQN.model_construct(**dict(self), double=float(type(self) is DoubleDQN))
+
     def heads(self, spaces: Spaces) -> dict[str, Head]:
         return {"q": Head(spaces.action.size, per_action=True, dueling=self.dueling)}
 
@@ -105,3 +110,22 @@ class DoubleDQN(DQN):
 
     def next_value(self, networks: Networks, observation: jax.Array) -> jax.Array:
         return pick(networks.target["q"](observation), networks.fixed["q"](observation).argmax(-1))
+
+
+class EitherDQN(DQN):
+    """What is compiled for a group that has runs of both.
+
+    Args:
+        double: 1 for a run of Double DQN, and 0 for one of DQN.
+    """
+
+    double: Fraction
+
+    def kind(self) -> str:
+        return "dqn or double_dqn"
+
+    def next_value(self, networks: Networks, observation: jax.Array) -> jax.Array:
+        values = networks.target["q"](observation)
+        # In a lone lane this is a real branch, so DQN does not pay for the online network's pass.
+        choosing = jax.lax.cond(self.double > 0, lambda: networks.fixed["q"](observation), lambda: values)
+        return pick(values, choosing.argmax(-1))

@@ -66,6 +66,8 @@ class Blueprint:
 
     def inputs(self, setups: Sequence[Setup]) -> tuple[dict[str, Any], Extent | None]:
         """The numbers and extents of `setups`, along a first axis."""
+        if any(type(setup.agent) is not type(self.template.agent) for setup in setups):
+            setups = [setup.generalized for setup in setups]
         with np.errstate(over="ignore"):  # a number too large for float32 makes its run diverge
             numbers = jax.tree.map(
                 lambda *values: np.array(values, np.float32), *(setup.numbers() for setup in setups)

@@ -20,7 +20,9 @@ _MAX_CANDIDATES = 64  # architectures in one padded group, which keeps planning 
 
 def template(setups: Sequence[Setup]) -> Setup:
     """The setup that is compiled for all of `setups`."""
-    return replace(setups[0], network=envelope([setup.network for setup in setups]))
+    mixed = any(type(setup.agent) is not type(setups[0].agent) for setup in setups)
+    first = setups[0].generalized if mixed else setups[0]
+    return replace(first, network=envelope([setup.network for setup in setups]))
 
 
 def typical_steps(sweep: Sweep, setup: Setup) -> int:
@@ -50,7 +52,7 @@ def plan_groups(
     families: dict[tuple, dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
     for cell, own in by_cell.items():
         setup = sweep.setups[cell]
-        families[setup.structure()][setup.network.structure()] += own
+        families[setup.generalized.structure()][setup.network.structure()] += own
     groups = []
     for family in families.values():
         architectures = sorted(family.values(), key=lambda own: _setup_of(sweep, own[0]).parameters())

@@ -15,17 +15,17 @@ def groups(batching="auto", backend=CPU, devices=2, **overrides):
     return planned
 
 
-@pytest.mark.parametrize(("batching", "count"), [("exact", 15), ("padded", 3), ("auto", 15)])
+@pytest.mark.parametrize(("batching", "count"), [("exact", 10), ("padded", 2), ("auto", 10)])
 def test_a_long_sweep_on_the_cpu(batching, count):
     assert len(groups(batching)) == count
 
 
 def test_a_short_sweep_pads_to_save_compiling():
-    assert len(groups(steps=100)) == 3
+    assert len(groups(steps=100)) == 2
 
 
 def test_an_accelerator_pads_and_runs_everything_at_once():
-    assert [group.lanes for group in groups(backend=Accelerator, devices=1)] == [75] * 3
+    assert [group.lanes for group in groups(backend=Accelerator, devices=1)] == [75, 150]
 
 
 def test_numbers_share_a_group_and_periods_do_not():

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import xarray
 
+from dd_rl import FrozenLake, Sweep
+from dd_rl.backends import CPU
 from dd_rl.planning import planner
 from dd_rl.runtime import pace
 from tests.helpers import (
@@ -113,3 +115,18 @@ def test_seeds_differ_in_weights_actions_and_environment_noise(train):
     assert not np.array_equal(*(policy_of(by_actions, seed=seed)(0) for seed in (0, 1)))
     by_noise = train(agent=still, env={"name": "tests.toy_envs:KeepsAKey"}, seeds=2, episodes=5)
     assert not np.array_equal(*by_noise.episode_return.squeeze())
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_dqn_and_double_dqn_share_a_loop_and_each_stays_itself(train, monkeypatch, lanes):
+    monkeypatch.setattr(planner, "lanes_for", lambda *_: lanes)
+    quick = {"batch_size": 4 * lanes, "warmup_steps": 20, "target_every": 100, "learning_rate": 0.01}
+    agents = [{"name": name, **quick} for name in ("dqn", "double_dqn")]
+    both = train(agent=agents, seeds=2, steps=300)
+    assert len(planner.plan_groups(Sweep(agent=agents, env=FrozenLake(), steps=300), "auto", 1, CPU())) == 1
+    for agent in agents:
+        alone = train(agent=agent, seeds=2, steps=300)
+        assert_same_params(
+            policy_of(both, agent=agent["name"], seed=1).params, policy_of(alone, seed=1).params
+        )
+    assert not np.allclose(*both.final_mean_value.squeeze(), rtol=1e-3)
