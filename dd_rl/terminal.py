@@ -1,19 +1,46 @@
 """Progress on the terminal: a live bar, or plain lines where the output is a file or a pipe."""
 
 import time
+from collections.abc import Iterable, Sequence
 from typing import Self
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Table
 
 from dd_rl.store.status import Status
 
 _LINE_SECONDS = 10
+_MAX_ROWS = 100
 
 
 def plain_console(stderr: bool = False) -> Console:
     """A console on which the user's labels and paths stay text, and lines stay whole."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_table(
+    labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]], count: int
+) -> None:
+    """Print a table's first rows, and say how many more it has.
+
+    Args:
+        labels: The headings of the columns of text, which come first.
+        numbers: The headings of the other columns.
+        rows: The cells of each row.
+        count: How many rows there are.
+    """
+    table = Table(*labels, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in numbers:
+        table.add_column(heading, justify="right")
+    for _, row in zip(range(_MAX_ROWS), rows, strict=False):
+        table.add_row(*row)
+    console = plain_console()
+    console.width = 10_000  # a narrow terminal may wrap the lines, but must not cut digits off
+    console.print(table)
+    if count > _MAX_ROWS:
+        console.print(f"and {count - _MAX_ROWS:,} more rows")
 
 
 def describe_seconds(seconds: float) -> str:

@@ -1,7 +1,9 @@
 import shutil
 
+import psutil
 import pytest
 
+from dd_rl.cli.closing import Closing
 from tests.helpers import ROOT, dd_rl_cli
 
 SWEEP = """
@@ -74,3 +76,16 @@ def test_list_shows_settings_and_defaults():
     one = dd_rl_cli("list", "SAC").stdout
     assert "tau=0.005" in one
     assert "epsilon" not in one
+
+
+def test_the_closing_process_reports_errors_and_ends_with_the_command(tmp_path, capfd):
+    with Closing() as closing:
+        assert closing.summarise(tmp_path / "nothing") == 2
+    assert capfd.readouterr().err.count("error: ") == 1
+    with Closing() as closing:
+        assert psutil.pid_exists(pid := closing._process.pid)
+    assert not psutil.pid_exists(pid)
+    with Closing() as closing:
+        closing._process.kill()
+        assert closing.summarise(tmp_path) == 1
+    assert "`dd-rl report` draws them" in capfd.readouterr().err

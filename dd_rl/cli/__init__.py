@@ -2,9 +2,9 @@
 
 import atexit
 import gc
-import importlib
 import signal
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,8 +15,6 @@ from dd_rl.errors import InputError, SavingError
 from dd_rl.runtime.stopping import stopping_the_process
 
 if TYPE_CHECKING:
-    import xarray
-
     from dd_rl.sweep import Sweep
 
 app = typer.Typer(
@@ -87,12 +85,14 @@ def run(
     ] = None,
 ) -> None:
     """Train a sweep, or resume or extend it, then print its summary and draw its figures."""
-    with stopping_the_process() as stop:
+    from dd_rl.cli.closing import Closing
+
+    with stopping_the_process() as stop, nullcontext() if worker else Closing() as closing:
         sweep = _read(file, overrides)
         folder = (out or sweep.default_folder).expanduser()
         from dd_rl.runtime.driver import run_until
 
-        results = run_until(
+        run_until(
             stop,
             sweep,
             folder,
@@ -101,38 +101,25 @@ def run(
             progress=True,
             memory=memory,
             worker=worker,
-            # Importing what draws the figures takes half a second, and a core is idle during compiling.
-            meanwhile=lambda: worker or importlib.import_module("dd_rl.analysis.figures.gallery"),
         )
-        if worker:
+        if closing is None:
             typer.echo(
                 f"Worker {worker} is done. `dd-rl status` shows the others, and `dd-rl report` the results."
             )
-        else:
-            _summarise(sweep, results, folder, memory)
+        elif not _can_be_drawn(sweep, memory):
+            typer.echo(
+                f"Results: {folder}\nThey are too large to summarise in this memory; select from dd_rl.load."
+            )
+        elif exit_status := closing.summarise(folder):
+            sys.exit(exit_status)
 
 
-def _summarise(sweep: "Sweep", results: "xarray.Dataset", folder: Path, memory: str | None) -> None:
+def _can_be_drawn(sweep: "Sweep", memory: str | None) -> bool:
     from dd_rl.backends.devices import free_host_memory
     from dd_rl.planning.footprint import figure_bytes
     from dd_rl.planning.resources import parse_memory
 
-    if figure_bytes(sweep) > (parse_memory(memory) or free_host_memory()):
-        typer.echo(
-            f"Results: {folder}\nThey are too large to summarise in this memory; select from dd_rl.load."
-        )
-        return
-
-    from dd_rl.analysis import save_figures
-    from dd_rl.cli.tables import print_summary
-
-    print_summary(results)
-    figures, left_out = save_figures(results, folder / "figures")
-    typer.echo(f"Results: {folder}")
-    for figure in figures:
-        typer.echo(f"Figure:  {figure}")
-    if left_out:
-        typer.echo(f"{left_out:,} more figures were left out; dd_rl.analysis draws any selection.")
+    return figure_bytes(sweep) <= (parse_memory(memory) or free_host_memory())
 
 
 @app.command()

@@ -4,12 +4,11 @@ from typing import Any
 
 import jax
 
-from dd_rl.cli.tables import print_table
 from dd_rl.planning.planner import Batching
 from dd_rl.runtime.bench import Speed, speeds
 from dd_rl.sweep import Sweep
 from dd_rl.sweep.file import overridden, parse_override
-from dd_rl.terminal import Display, describe_seconds, plain_console
+from dd_rl.terminal import Display, describe_seconds, plain_console, print_table
 
 _BUILT_IN: dict[str, Any] = {
     "seeds": 16,

@@ -3,63 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
-from rich import box
-from rich.table import Table
-
-from dd_rl.analysis.dataset.axes import budget_of, counts_updates
-from dd_rl.analysis.stats.table import summary_table
+from dd_rl.analysis.dataset.axes import budget_of
 from dd_rl.planning.blueprint import Blueprint
 from dd_rl.planning.footprint import figure_bytes
 from dd_rl.planning.plan import Plan
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
-from dd_rl.terminal import describe_bytes, describe_seconds, plain_console
-
-if TYPE_CHECKING:
-    import xarray
-
-_MAX_ROWS = 100
-
-
-def print_table(
-    labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]], count: int
-) -> None:
-    """Print a table's first rows, and say how many more it has.
-
-    Args:
-        labels: The headings of the columns of text, which come first.
-        numbers: The headings of the other columns.
-        rows: The cells of each row.
-        count: How many rows there are.
-    """
-    table = Table(*labels, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in numbers:
-        table.add_column(heading, justify="right")
-    for _, row in zip(range(_MAX_ROWS), rows, strict=False):
-        table.add_row(*row)
-    console = plain_console()
-    console.width = 10_000  # a narrow terminal may wrap the lines, but must not cut digits off
-    console.print(table)
-    if count > _MAX_ROWS:
-        console.print(f"and {count - _MAX_ROWS:,} more rows")
-
-
-def print_summary(results: xarray.Dataset) -> None:
-    """Print the final scores in `results`, and how long they took."""
-    table = summary_table(results)
-    print_table(table.labels, table.numbers, table.rows, table.length)
-    console, total = plain_console(), int(results.total_steps.sum())
-    unit = "updates" if counts_updates(results) else "steps"
-    for note in table.notes:
-        console.print(note)
-    console.print(
-        f"{total:,} {unit} in {describe_seconds(results.run_seconds)} "
-        f"({total / results.run_seconds:,.0f} a second) on {results.attrs['device']}, "
-        f"after {describe_seconds(results.compile_seconds)} of compiling."
-    )
+from dd_rl.terminal import describe_bytes, plain_console, print_table
 
 
 def _listed(labels: Sequence[Any]) -> str:

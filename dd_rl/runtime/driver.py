@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax
-import xarray
 
 from dd_rl.errors import InputError
 from dd_rl.planning.plan import Plan
@@ -19,11 +19,13 @@ from dd_rl.runtime.jobs import Submission
 from dd_rl.runtime.preparation import prepare
 from dd_rl.runtime.stopping import Stop, stopping_in_order
 from dd_rl.store.block import BlockWriter
-from dd_rl.store.dataset import load
 from dd_rl.store.manifest import Block
 from dd_rl.store.status import Status, marker_of, snapshot
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import Display, counted
+
+if TYPE_CHECKING:
+    import xarray
 
 _POLL_SECONDS = 1.0
 
@@ -37,7 +39,7 @@ def run(
     progress: bool = True,
     memory: int | float | str | None = None,
     worker: tuple[int, int] | str | None = None,
-) -> xarray.Dataset:
+) -> "xarray.Dataset":
     """Train a sweep, saving as it goes, and return its results.
 
     If the folder holds this sweep, or one with fewer seeds, axis values or steps, only what is missing is
@@ -56,10 +58,13 @@ def run(
         worker: `(i, n)` trains only the i-th of n shares, counting from 0. Under `jax.distributed`, each
             process takes its share unasked, and waits for the others.
     """
+    from dd_rl.store.dataset import load  # with xarray and pandas, which the command does without
+
     with stopping_in_order(quiet=not progress) as stop:
-        return run_until(
+        root = run_until(
             stop, sweep, out, batching=batching, fresh=fresh, progress=progress, memory=memory, worker=worker
         )
+        return load(root)
 
 
 def run_until(
@@ -73,8 +78,8 @@ def run_until(
     memory: int | float | str | None,
     worker: tuple[int, int] | str | None,
     meanwhile: Callable[[], object] = lambda: None,
-) -> xarray.Dataset:
-    """`run`, for a caller that already receives the signals in `stop`.
+) -> Path:
+    """`run`, for a caller that already receives the signals in `stop`. Returns the folder.
 
     `meanwhile` is called while XLA compiles. The other arguments are `run`'s.
     """
@@ -98,7 +103,7 @@ def run_until(
         stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
             _wait_for_the_others(root, display)
-    return load(root)
+    return root
 
 
 def _train(

@@ -1,16 +1,21 @@
 """The figures that a sweep ends with."""
 
+import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import xarray
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
 from dd_rl.analysis.dataset.axes import counts_updates, environment_axes, parts_of, size_axes, with_free_names
 from dd_rl.analysis.dataset.meanings import metric_of, quantities
@@ -139,10 +144,29 @@ def usual_kinds(results: xarray.Dataset) -> list[Kind]:
 
 @styled
 def _save(figure: Figure, path: Path) -> None:
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
-    with replacing(path.with_suffix(".pdf")) as partial:
-        figure.savefig(partial, dpi=_DOTS_PER_INCH)
+    with replacing(path) as picture, replacing(path.with_suffix(".pdf")) as document:
+        _write(figure, picture, document)
+
+
+def _write(figure: Figure, picture: Path | BinaryIO, document: Path | BinaryIO) -> None:
+    figure.set_dpi(_DOTS_PER_INCH)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = np.array(canvas.buffer_rgba())
+    # Compressing frees the interpreter, so it costs no time beside the PDF.
+    with ThreadPoolExecutor(1) as pool:
+        options: dict[str, Any] = {"format": "png", "dpi": _DOTS_PER_INCH}
+        compressed = pool.submit(imsave, picture, pixels, pil_kwargs={"compress_level": 3}, **options)
+        figure.savefig(document, format="pdf", dpi=_DOTS_PER_INCH)
+        compressed.result()
+
+
+@styled
+def rehearse() -> None:
+    """Draw a small figure into memory, so that the first real one waits for no import, font or cache."""
+    figure = Figure(figsize=(1, 1))
+    figure.add_subplot(title="0").fill_between([0, 1], [0, 1])
+    _write(figure, io.BytesIO(), io.BytesIO())
 
 
 def save_kinds(results: xarray.Dataset, kinds: Iterable[Kind], folder: Path) -> Saved:

@@ -1,0 +1,73 @@
+"""The process that prints the summary and draws the figures at the end of `dd-rl run`.
+
+Importing pandas, xarray, SciPy and matplotlib takes about a second. In the training process that would hold
+up tracing, which needs the same interpreter lock. A second process does it meanwhile, on another core.
+"""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from dd_rl.errors import InputError
+
+
+class Closing:
+    """Starts the process, and ends it on leaving if it is still there."""
+
+    def __enter__(self) -> Self:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # a Ctrl-C is for the training process, which then ends this one
+        )
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._process:
+            self._process.terminate()
+
+    def summarise(self, folder: Path) -> int:
+        """Print the summary of the results in `folder` and draw their figures. Returns the exit status."""
+        sys.stdout.flush()
+        self._process.communicate(os.fsencode(folder))
+        if self._process.returncode < 0:
+            print(
+                f"error: drawing the figures was stopped by signal {-self._process.returncode}; "
+                f"the results are saved in {folder}, and `dd-rl report` draws them",
+                file=sys.stderr,
+            )
+            return 1
+        return self._process.returncode
+
+
+def _serve() -> int:
+    gc.disable()  # what importing makes all stays
+    from dd_rl.analysis.figures.gallery import rehearse
+    from dd_rl.cli.summary import summarise
+
+    rehearse()
+    gc.freeze()
+    gc.enable()
+    folder = os.fsdecode(sys.stdin.buffer.read())
+    if not folder:  # the training process has gone
+        return 0
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinding removes a half-written figure
+    try:
+        summarise(Path(folder))
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    status = _serve()
+    with suppress(OSError):  # the reader of a pipe may have left
+        sys.stdout.flush()
+    os._exit(status)  # without the tenth of a second that unloading the libraries takes
