@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Self
 
 from rich import box
@@ -21,7 +22,11 @@ def plain_console(stderr: bool = False) -> Console:
 
 
 def print_table(
-    labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]], count: int
+    labels: Sequence[str],
+    numbers: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    count: int,
+    most: int | None = _MAX_ROWS,
 ) -> None:
     """Print a table's first rows, and say how many more it has.
 
@@ -30,17 +35,18 @@ def print_table(
         numbers: The headings of the other columns.
         rows: The cells of each row.
         count: How many rows there are.
+        most: How many to print, or None for all.
     """
     table = Table(*labels, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in numbers:
         table.add_column(heading, justify="right")
-    for _, row in zip(range(_MAX_ROWS), rows, strict=False):
+    for row in islice(rows, most):
         table.add_row(*row)
     console = plain_console()
     console.width = 10_000  # a narrow terminal may wrap the lines, but must not cut digits off
     console.print(table)
-    if count > _MAX_ROWS:
-        console.print(f"and {count - _MAX_ROWS:,} more rows")
+    if most is not None and count > most:
+        console.print(f"and {count - most:,} more rows")
 
 
 def describe_seconds(seconds: float) -> str:

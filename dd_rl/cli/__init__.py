@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dd_rl.backends import cuda_plugin
 from dd_rl.errors import InputError, SavingError
 from dd_rl.runtime.stopping import stopping_the_process
 
@@ -162,16 +163,32 @@ def submit(
 
 @app.command()
 def plan(
-    file: File, overrides: Overrides = None, batching: BatchingOption = Batching.auto, memory: Memory = None
+    file: File,
+    overrides: Overrides = None,
+    batching: BatchingOption = Batching.auto,
+    memory: Memory = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="GPU", help="Compile for an a100, h100 or h200, which need not be present."),
+    ] = None,
+    kernels: Annotated[
+        bool, typer.Option("--kernels", help="With --device, list the kernels that run most often.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Show a sweep's runs, their batching, and the memory and disk they need. Trains nothing."""
-    sweep = _read(file, overrides)
-    from dd_rl.cli.tables import print_plan
-    from dd_rl.planning.plan import Plan
-    from dd_rl.planning.resources import memory_budget, parse_memory
+    from dd_rl.backends import stand_in
+    from dd_rl.backends.absent import AbsentGPU
 
-    asked = parse_memory(memory)
-    print_plan(Plan.of(sweep, batching.value, asked), memory_budget(asked))
+    if kernels and device is None:
+        raise InputError("--kernels lists a GPU's kernels; name one, as in --device h100")
+    # First, since reading the sweep may start JAX.
+    if (gpu := None if device is None else AbsentGPU(device)) is not None:
+        stand_in(gpu)
+    sweep = _read(file, overrides)
+    from dd_rl.cli.plan import show_plan
+
+    show_plan(sweep, batching.value, memory, gpu, kernels, as_json)
 
 
 @app.command()
@@ -241,6 +258,7 @@ def main() -> None:
     # Importing and tracing make millions of objects that stay. Collecting among them costs over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    cuda_plugin.hide_if_unusable()
     try:
         app(prog_name="dd-rl")
     except (InputError, SavingError) as error:

@@ -1,6 +1,7 @@
 """How much memory and disk a block of runs needs, from shapes alone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -46,6 +47,13 @@ def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
         total += slot_count(group, devices) * (state + 2 * log)
         tile = max(tile, group.lanes * (state + costs.working_bytes(blueprint.template)))
     return total + devices * tile
+
+
+def compiled_bytes(chunk: Any) -> int:
+    """What XLA says that the compiled `chunk` takes on each device, beside the last one's report."""
+    memory = chunk.memory_analysis()
+    report = memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return memory.argument_size_in_bytes + memory.temp_size_in_bytes + 2 * report
 
 
 def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:

@@ -1,6 +1,7 @@
 """The compiled program: every group of a block advances in one call, on all devices."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -85,30 +86,41 @@ class Program:
         def start(inputs: list[Inputs]) -> list[State]:
             return [batch.start(each) for batch, each in zip(self.batches, inputs, strict=True)]
 
-        def chunk(states: list[State], inputs: list[Inputs], budget: Budget, steps: jax.Array) -> Any:
-            return _unzipped(
-                batch.advance(self.schedule, budget, steps, own_inputs, state)
-                for batch, own_inputs, state in zip(self.batches, inputs, states, strict=True)
-            )
-
-        shapes = [
-            jax.tree.map(
-                lambda leaf, slots=batch.slot_count: self._abstract(slots, leaf), batch.blueprint.state_shapes
-            )
-            for batch in self.batches
-        ]
         with compile_cache():
             # XLA compiles the first program while Python traces the second.
             if saved is None:
                 starting = self._compiling(self._sharded(start, _SLOTS), self._inputs)
-            sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
-            compiling = self._compiling(sharded, shapes, self._inputs, self.budget, np.int32(0))
+            compiling = self._compiling(*self._chunk())
             meanwhile()
             compiling.result()
             if saved is None:
                 return starting.result()(self._inputs)
         # Each is dropped from the host as soon as the devices have it.
         return [self._place(batch.to_slots(saved.pop(0))) for batch in self.batches]
+
+    def lowered(self, devices: Sequence[Any]) -> Any:
+        """The chunk, lowered from shapes alone, for `devices` that need not be present."""
+        self._mesh = Mesh(np.array(devices), ("slots",))
+        function, *arguments = self._chunk()
+        with numerics(self.sweep):
+            return function.lower(*arguments)
+
+    def _chunk(self) -> tuple[Any, ...]:
+        """The function, and then the shapes of its arguments."""
+
+        def chunk(states: list[State], inputs: list[Inputs], budget: Budget, steps: jax.Array) -> Any:
+            return _unzipped(
+                batch.advance(self.schedule, budget, steps, own_inputs, state)
+                for batch, own_inputs, state in zip(self.batches, inputs, states, strict=True)
+            )
+
+        states, inputs = [], []
+        for batch in self.batches:
+            in_slots = partial(jax.tree.map, partial(self._abstract, batch.slot_count))
+            states.append(in_slots(batch.blueprint.state_shapes))
+            inputs.append(in_slots(jax.tree.map(lambda leaf: leaf[0], batch.inputs)))
+        sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
+        return sharded, states, inputs, self.budget, np.int32(0)
 
     def remeasure(self, states: list[State], chosen: list[np.ndarray]) -> tuple[list[State], list[Report]]:
         """Measure again the runs whose budget has been raised, and return the new states and reports.
