@@ -96,7 +96,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--steps", type=int, default=20_480)
     options = parser.parse_args()
-    dd_rl.use_all_cores()
     jax.config.update("jax_enable_compilation_cache", False)
 
     print(f"{'':40}{'running (s)':>16}{'cost':>8}{'target':>8}{'compiling (s)':>16}")

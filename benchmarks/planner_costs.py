@@ -43,9 +43,8 @@ def kernels(trial: Trial, steps: int) -> int:
 
 def print_costs(seeds: Sequence[int], deadline: float) -> None:
     """No case starts unless it is likely to end before `deadline`, on the monotonic clock."""
-    dd_rl.use_all_cores()
     jax.config.update("jax_enable_compilation_cache", False)
-    devices, nothing = jax.local_device_count(), replace(backend().costs, **dict.fromkeys(_FITTED, 0.0))
+    devices, nothing = len(backend().devices()), replace(backend().costs, **dict.fromkeys(_FITTED, 0.0))
     machines = [backend() for _ in range(len(_FITTED) + 1)]  # the last keeps the planner's costs
     for machine, name in zip(machines, _FITTED, strict=False):
         machine.costs = replace(nothing, **{name: 1.0})

@@ -12,7 +12,6 @@ from .agents import Objective as Objective
 from .agents import QLearning as QLearning
 from .agents import Sarsa as Sarsa
 from .agents import Target as Target
-from .backends.devices import use_all_cores as use_all_cores
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import pick as pick

@@ -10,7 +10,6 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
 from dd_rl.identity.origins import is_library
 
@@ -59,7 +58,6 @@ def import_class(reference: str) -> type:
 def import_object(reference: str) -> Any:
     """What `module:name` names, from the files of that module and its helpers as they are now."""
     module, _, name = reference.partition(":")
-    use_all_cores()  # the module may start JAX
     with users_code(f"importing {reference!r} from the sweep file's folder or the Python path"):
         _forget_stale_modules()
         before = set(sys.modules)

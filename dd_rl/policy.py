@@ -11,7 +11,6 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from numpy.typing import ArrayLike
 
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
 from dd_rl.identity import fingerprints, identity
 from dd_rl.networks import Network, Table
@@ -72,7 +71,6 @@ def load_policy(
             name, so without it such a policy has its `params` but cannot be called.
         **labels: The run's label along each axis. An axis with one value needs none.
     """
-    use_all_cores()  # a later `run` in this process would find JAX started
     root = Path(path).expanduser().resolve()
     manifest = Manifest.read(root)
     run = _run_number(manifest.axes, labels)

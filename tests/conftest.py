@@ -15,15 +15,13 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 import jax
 
 import dd_rl
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.program.program import Program
 from tests.helpers import OPTIMISED, QUICK_FLAGS
 
-use_all_cores()
 gc.set_threshold(100_000)  # as the command does, since tracing makes millions of objects
 
 if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(group="jax_plugins")):
-    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {QUICK_FLAGS}"):
+    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ.get('XLA_FLAGS', '')} {QUICK_FLAGS}"):
         jax.numpy.zeros(1)  # XLA reads its flags once, and the commands that tests start keep the usual ones
 
 

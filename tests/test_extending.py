@@ -31,7 +31,7 @@ def test_the_examples_learn_from_a_file_and_from_a_script(tmp_path):
     assert (from_file.final_mean_return > 0.6).all()
     assert (from_file.final_action_gap > 0).all()
 
-    script = "".join(["import dd_rl\ndd_rl.use_all_cores()\n", *blocks("python"), *blocks("py")])
+    script = "".join(["import dd_rl\n", *blocks("python"), *blocks("py")])
     for expected in ("Compiling", "nothing to train"):
         output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
         assert expected in output.stdout, output.stderr

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-import dd_rl
 from comparison.record import Limits
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp
 
 _PACKAGES = ("dd-rl", "jax", "gymnax", "rejax", "stable-baselines3", "torch")
@@ -24,10 +24,10 @@ def _least_seconds(call: Callable[[], Any]) -> float:
 def _on_each_device(function: Callable[[Any], Any], shape: tuple[int, ...]) -> float:
     """The seconds that all devices take for `function` of an array of their own."""
     each = jax.sharding.PartitionSpec("devices")
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), ("devices",))
+    mesh = jax.sharding.Mesh(np.array(backend().devices()), ("devices",))
     whole = np.ones((mesh.size * shape[0], *shape[1:]), np.float32)
     array = jax.device_put(whole, jax.sharding.NamedSharding(mesh, each))
-    alone = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}  # a device keeps to its own core
+    alone = backend().compiler_options(mesh.size, uses_library=True)  # a device keeps to its own core
     mapped = jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=each, out_specs=each), compiler_options=alone
     )
@@ -37,7 +37,7 @@ def _on_each_device(function: Callable[[Any], Any], shape: tuple[int, ...]) -> f
 def _flops(on_cpu: bool) -> float:
     side = 2048 if on_cpu else 8192
     seconds = _on_each_device(lambda matrix: jnp.dot(matrix, matrix, precision="highest"), (side, side))
-    rates = [jax.local_device_count() / seconds]
+    rates = [len(backend().devices()) / seconds]
     if on_cpu:  # where NumPy's library may beat XLA's
         left, right = np.ones((2, side, side), np.float32)
         rates.append(1 / _least_seconds(lambda: left @ right))
@@ -50,12 +50,11 @@ def _bandwidth(size: int) -> float:
     def update(array: Any) -> Any:
         return jax.lax.fori_loop(0, passes, lambda _, values: 0.5 * values + 1, array)
 
-    return 2 * size * passes * jax.local_device_count() / _on_each_device(update, (size // 4,))
+    return 2 * size * passes * len(backend().devices()) / _on_each_device(update, (size // 4,))
 
 
 def measure_limits() -> Limits:
-    dd_rl.use_all_cores()
-    devices, on_cpu = jax.local_devices(), jax.default_backend() == "cpu"
+    devices, on_cpu = backend().devices(), jax.default_backend() == "cpu"
     found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
     return Limits(
         device=f"{len(devices)} × {devices[0].device_kind}",

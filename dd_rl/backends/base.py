@@ -57,6 +57,10 @@ class Backend(ABC):
     wave_limits: WaveLimits
     tile_draws: int  # how many random 32-bit numbers a tile may hold at once
 
+    def devices(self) -> list[Any]:
+        """Those that this process trains on."""
+        return jax.local_devices()
+
     @abstractmethod
     def lanes(self, runs: int, working_bytes: int, steps: int) -> int:
         """How many runs a device should train at once.

@@ -5,16 +5,22 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from dd_rl.backends.base import Backend, Costs, T, WaveLimits
-from dd_rl.backends.devices import OWN_PRODUCTS, available_host_memory, free_host_memory
+from dd_rl.backends.devices import available_host_memory, free_host_memory, usable_cores
+from dd_rl.backends.extra_options import extra_options
 from dd_rl.deferred import jax, jnp
 
 _CACHE_BYTES = 1 << 20
 _MANY_LANES, _MANY_STEPS = 128, 10_000_000
 _ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_SINGLE_KERNEL_LOOPS = {
+    "xla_cpu_small_while_loop_byte_threshold": str(2**40),
+    "xla_force_enable_experimental_llvm_ir_gemm": "true",  # the alternative in a kernel is 30 times slower
+    "xla_llvm_ir_gemm_tile_size": "8:2:1*vectwidth",  # keep the 1: XLA miscounts the rest of wider tiles
+}
 
 
 class CPU(Backend):
@@ -24,6 +30,12 @@ class CPU(Backend):
     costs = Costs(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8)
     wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
     tile_draws = 1 << 19
+
+    def devices(self) -> list[Any]:
+        """One for each core, unless the user has told JAX how many to make."""
+        flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+        chosen = flagged or jax.config.values["jax_num_cpu_devices"] >= 0
+        return _own_client(jax.local_device_count() if chosen else _cores()).local_devices()
 
     def lanes(self, runs: int, working_bytes: int, steps: int) -> int:
         """One, since a lone run's loop is quicker to compile. Only very many small runs beat it."""
@@ -46,7 +58,8 @@ class CPU(Backend):
         """A library call stops a loop from becoming one kernel, so it pays only for large products."""
         # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
         options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-        if uses_library or OWN_PRODUCTS not in os.environ.get("XLA_FLAGS", ""):
+        options |= extra_options(_SINGLE_KERNEL_LOOPS)
+        if uses_library:
             options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
             # With several devices, each core is busy with its own runs.
             return options | _ONE_THREAD if devices > 1 else options
@@ -99,3 +112,14 @@ class CPU(Backend):
         """
         # Through a lambda, or the routine's default arguments would be traced too.
         return jax.custom_batching.sequential_vmap(lambda matrix: decompose(matrix))
+
+
+_cores = cache(usable_cores)  # a plan and its programs must agree on the devices
+
+
+@cache
+def _own_client(devices: int) -> Any:
+    """JAX's own client is the user's: it may have started already, and its devices are not ours to change."""
+    from jaxlib.xla_client import make_cpu_client
+
+    return make_cpu_client(num_devices=devices)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import jax
-
+from dd_rl.backends import backend
 from dd_rl.planning.planner import Batching
 from dd_rl.runtime.bench import Speed, speeds
 from dd_rl.sweep import Sweep
@@ -39,7 +38,7 @@ def print_bench(sweep: Sweep, batching: Batching) -> None:
     with Display(enabled=True) as display:
         display.begin(f"Timing {agents} in {', '.join(env.title() for env in sweep.envs)}")
         found = list(speeds(sweep, batching))
-    own, console, devices = found[0], plain_console(), jax.local_devices()
+    own, console, devices = found[0], plain_console(), backend().devices()
     rows = (
         [
             f"{each.seeds:,}",

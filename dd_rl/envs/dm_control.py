@@ -11,7 +11,6 @@ from typing import Annotated, Any, ClassVar
 from pydantic import model_validator
 
 from dd_rl import noise
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.deferred import jax, jnp
 from dd_rl.envs.base import Environment, Outcome, to_bounds
 from dd_rl.envs.plain_state import from_plain, to_plain
@@ -39,7 +38,6 @@ TASKS = [domain + task for domain, tasks in _DOMAINS.items() for task in tasks.s
 @cache
 def _load(name: str) -> tuple[Any, Any]:
     """The task, and the shapes of its state."""
-    use_all_cores()
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints about the GPU back ends that it lacks
             import mujoco

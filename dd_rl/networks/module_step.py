@@ -14,7 +14,6 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.extend.core import jaxprs_in_params
 
 from dd_rl.backends import backend
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
 from dd_rl.identity.values import name_of
 from dd_rl.networks import products
@@ -38,7 +37,6 @@ class ModuleStep(Step):
     @staticmethod
     def of(module: nn.Module, inputs: tuple[int, ...]) -> "ModuleStep":
         """Trace the module on rows of the shape `inputs`, and refuse it if it cannot train here."""
-        use_all_cores()  # the module may start JAX
         doing = f"running the network {name_of(module)} on a batch whose rows each have the shape {inputs}"
         with jax.enable_x64(False), users_code(doing):
             arrays = _parameter_shapes(module, inputs)

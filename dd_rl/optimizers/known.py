@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from dd_rl.backends.devices import use_all_cores
-
 _ADAM = {"b1": 0.9, "b2": 0.999, "eps": 1e-8, "eps_root": 0.0, "mu_dtype": None, "nesterov": False}
 _MOMENTUM = {"momentum": None, "nesterov": False}
 # The arguments and defaults of the basic four are written out, so that checking them needs no JAX.
@@ -57,7 +55,6 @@ def optax_optimizers() -> dict[str, Callable[..., Any]]:
     """Those of `optax` and `optax.contrib` by name, with the refused ones."""
     import optax
 
-    use_all_cores()  # trying one out may start JAX
     exported = vars(optax.contrib) | vars(optax)
     return {
         name: each for name, each in sorted(exported.items()) if name in REFUSED or _is_optimizer(name, each)

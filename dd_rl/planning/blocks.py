@@ -5,8 +5,6 @@ import heapq
 import math
 from collections.abc import Callable, Sequence
 
-import jax
-
 from dd_rl.backends import backend
 from dd_rl.errors import InputError
 from dd_rl.planning import costs, footprint
@@ -39,7 +37,7 @@ def part_of(blueprints: Blueprints, group: Group, runs: Sequence[int]) -> Group:
     shared = blueprints[group].template
     return Group(
         runs=list(runs),
-        lanes=lanes_for(shared, len(runs), jax.local_device_count(), backend()),
+        lanes=lanes_for(shared, len(runs), len(backend().devices()), backend()),
         padded_to=shared.network.sizes(),
     )
 
@@ -83,7 +81,7 @@ def deal(
 def _seconds(blueprints: Blueprints, group: Group, runs: int) -> float:
     """The time that one worker takes for so many of the group's `runs`."""
     shared = blueprints[group].template
-    return group_seconds(blueprints.sweep, shared, runs, jax.local_device_count(), backend())
+    return group_seconds(blueprints.sweep, shared, runs, len(backend().devices()), backend())
 
 
 def _piece_count(blueprints: Blueprints, group: Group, share_per_second: float, workers: int) -> int:
@@ -149,7 +147,7 @@ def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 def _is_responsive(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
     """Whether the wave soon starts, and then stops and saves within seconds."""
-    devices, runs = jax.local_device_count(), sum(len(group.runs) for group in wave)
+    devices, runs = len(backend().devices()), sum(len(group.runs) for group in wave)
     if runs <= devices:  # a smaller one would leave devices idle
         return True
     if _compiling(blueprints, wave) > most_compiling:
@@ -171,7 +169,7 @@ def _equal_parts(
     blueprints: Blueprints, group: Group, fits: Callable[[Sequence[Group]], bool], memory: int
 ) -> list[Group]:
     """They are of one size where they can be, so that they share a compiled program."""
-    runs, devices = group.runs, jax.local_device_count()
+    runs, devices = group.runs, len(backend().devices())
 
     def first(count: int) -> list[Group]:
         return [part_of(blueprints, group, runs[:count])]

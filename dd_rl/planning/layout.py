@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import jax
-
 from dd_rl.backends import backend
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
@@ -21,7 +19,7 @@ def tile_count(group: Group) -> int:
 
 def device_count(groups: Sequence[Group]) -> int:
     """How many devices the wave `groups` can keep busy."""
-    return min(jax.local_device_count(), sum(map(tile_count, groups)))
+    return min(len(backend().devices()), sum(map(tile_count, groups)))
 
 
 def slot_count(group: Group, devices: int) -> int:

@@ -6,8 +6,6 @@ The mode is an option of a whole program, so groups that differ in it train in d
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from dd_rl.backends import backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprint, Blueprints
@@ -52,7 +50,7 @@ def by_mode(blueprints: Blueprints, groups: Sequence[Group]) -> list[list[Group]
 
 
 def _library_users(blueprints: Blueprints, groups: Sequence[Group]) -> list[bool]:
-    cores_each = jax.local_device_count() // device_count(groups)
+    cores_each = len(backend().devices()) // device_count(groups)
     return [
         _shapes_need_library(blueprints[group].template, cores_each) or _code_needs_library(blueprints[group])
         for group in groups

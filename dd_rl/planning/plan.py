@@ -7,11 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
-import jax
 import numpy as np
 
 from dd_rl.backends import backend
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError, suggestion
 from dd_rl.planning import blocks, footprint
 from dd_rl.planning.blueprint import Blueprints
@@ -79,7 +77,6 @@ class Plan:
         """
         if batching not in get_args(Batching):
             raise InputError(f"batching: {batching!r} is unknown; {suggestion(batching, get_args(Batching))}")
-        use_all_cores()
         blueprints, budget = Blueprints(sweep), memory_budget(memory)
         old: list[Block] = []
         done: Mapping[str, float] = {}
@@ -88,7 +85,7 @@ class Plan:
             old = [_renumbered(block, stored.numbers) for block in stored.manifest.blocks]
             done, missing = stored.done, np.setdiff1d(missing, stored.numbers)
         unfinished = [block for block in old if done.get(block.name, 1) < 1]
-        new = plan_groups(sweep, batching, jax.local_device_count(), backend(), missing)
+        new = plan_groups(sweep, batching, len(backend().devices()), backend(), missing)
 
         # A share maps each worker to its groups.
         if stored is not None and not stored.changed:
@@ -129,7 +126,7 @@ class Plan:
         return [self._for_these_devices(group) for group in block.groups]
 
     def _for_these_devices(self, group: Group) -> Group:
-        shared, devices = self.blueprints[group].template, jax.local_device_count()
+        shared, devices = self.blueprints[group].template, len(backend().devices())
         return group.model_copy(update={"lanes": lanes_for(shared, len(group.runs), devices, backend())})
 
     @property
@@ -172,7 +169,7 @@ class Plan:
 
 
 def _device() -> str:
-    return f"{jax.local_device_count()} × {jax.local_devices()[0].device_kind}"
+    return f"{len(backend().devices())} × {backend().devices()[0].device_kind}"
 
 
 def _renumbered(block: Block, numbers: np.ndarray) -> Block:

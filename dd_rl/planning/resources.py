@@ -8,7 +8,6 @@ from typing import NamedTuple
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from dd_rl.backends import backend
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.deferred import jax
 from dd_rl.errors import InputError
 
@@ -31,7 +30,6 @@ class Worker(NamedTuple):
     def of(given: tuple[int, int] | str | None) -> "Worker":
         """The place `given` as (I, N) or "I/N". With None, this process's under `jax.distributed`."""
         if given is None:
-            use_all_cores()
             return Worker(jax.process_index(), jax.process_count())
         text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
         numbers = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)

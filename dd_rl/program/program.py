@@ -37,7 +37,7 @@ class Program:
     def __init__(self, sweep: Sweep, groups: Sequence[Group], blueprints: Blueprints | None = None) -> None:
         self.sweep, self.groups = sweep, groups
         self.blueprints = Blueprints(sweep) if blueprints is None else blueprints
-        self.devices = jax.local_devices()[: device_count(groups)]
+        self.devices = backend().devices()[: device_count(groups)]
         self.schedule = schedule_for(sweep, groups)
         self._mesh = Mesh(np.array(self.devices), ("slots",))
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from dd_rl.backends import backend
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.errors import InputError
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.footprint import device_bytes
@@ -97,7 +96,6 @@ def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
         sweep: What to time.
         batching: As for `run`.
     """
-    use_all_cores()
     started, own = time.perf_counter(), len(sweep.seeds)
     yield _speed(sweep, batching)
     longest = time.perf_counter() - started
@@ -121,7 +119,7 @@ class _Timing(NamedTuple):
 
 def _speed(sweep: Sweep, batching: Batching) -> Speed:
     blueprints = Blueprints(sweep)
-    groups = plan_groups(sweep, batching, jax.local_device_count(), backend())
+    groups = plan_groups(sweep, batching, len(backend().devices()), backend())
     timings = [_timing(blueprints, part) for part in by_mode(blueprints, groups)]
     step_seconds = np.concatenate([each.step_seconds for each in timings])
     episode_steps = np.concatenate([each.episode_steps for each in timings])
@@ -144,7 +142,7 @@ def _speed(sweep: Sweep, batching: Batching) -> Speed:
 
 def _timing(blueprints: Blueprints, groups: Sequence[Group]) -> _Timing:
     """The planner's costs carry a trial's time over to the runs that were not in it."""
-    sample, trial = _sample(blueprints, groups, jax.local_device_count())
+    sample, trial = _sample(blueprints, groups, len(backend().devices()))
     compile_seconds = trial.compile()
     steps, episodes = trial.rates(_TRIAL_SECONDS)
     if not steps.any():

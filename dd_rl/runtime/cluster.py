@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from dd_rl.backends.devices import available_host_memory, usable_cores, use_all_cores
+from dd_rl.backends.devices import available_host_memory, usable_cores
 from dd_rl.deferred import jax
 from dd_rl.errors import InputError, SavingError
 from dd_rl.planning.growth import new_numbers
@@ -134,7 +134,6 @@ class Work:
         jax.config.update(
             "jax_num_cpu_devices", min(self.request.cpus, chosen if chosen > 0 else usable_cores())
         )
-        use_all_cores()
         return memory_budget(None, host_limit=self.request.memory)
 
     def _is_in_grace_time(self) -> bool:

@@ -7,7 +7,7 @@ import pytest
 import dd_rl
 from dd_rl import A2C, DQN, PPO, SAC, TD3, DoubleDQN, DoubleQ, DoubleSarsa, QLearning, Sarsa
 from dd_rl.agents import BUILT_IN
-from dd_rl.backends import CPU
+from dd_rl.backends import CPU, backend
 from dd_rl.networks.model import Model
 from dd_rl.program.program import Program
 from tests.agents.numpy_agents import REFERENCES
@@ -128,7 +128,7 @@ def test_runs_equal_numpys(tmp_path, compilations, subtests, name):
     results = dd_rl.run(sweep, tmp_path / "results", progress=False)
 
     if jax.default_backend() == "cpu":
-        devices = min(len(agents), jax.local_device_count())
+        devices = min(len(agents), len(backend().devices()))
         assert compilations
         for each in compilations:
             assert each == (devices, OPTIMISED | CPU().compiler_options(devices, library))

@@ -16,7 +16,7 @@ def test_nothing_is_traced_or_compiled_after_the_first_chunk(tmp_path, monkeypat
     chex.clear_trace_counter()
     for name in ("start", "advance"):
         monkeypatch.setattr(Batch, name, chex.assert_max_traces(getattr(Batch, name), n=1))
-    monkeypatch.setattr(type(backend()), "wave_limits", WaveLimits(runs=4 / jax.local_device_count()))
+    monkeypatch.setattr(type(backend()), "wave_limits", WaveLimits(runs=4 / len(backend().devices())))
     advance, compilations = Program.advance, []
 
     def counted(program, states, steps):

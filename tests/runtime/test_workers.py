@@ -69,7 +69,7 @@ def half(original, tmp_path):
 
 @pytest.fixture(autouse=True)
 def quick_commands(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", f"{os.environ['XLA_FLAGS']} {QUICK_FLAGS}")
+    monkeypatch.setenv("XLA_FLAGS", f"{os.environ.get('XLA_FLAGS', '')} {QUICK_FLAGS}")
 
 
 def assert_agrees(folder, expected):

@@ -7,7 +7,6 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from dd_rl.backends.devices import use_all_cores
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class
@@ -19,7 +18,6 @@ _METHODS = ("reset", "step", "observation_space", "action_space")
 
 @cache
 def gymnax() -> ModuleType:
-    use_all_cores()  # importing gymnax starts JAX's back end
     import gymnax
 
     return gymnax
