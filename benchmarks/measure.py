@@ -1,6 +1,8 @@
 """Timing a whole process, from outside."""
 
+import compileall
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,7 +14,9 @@ import xarray
 
 import dd_rl
 
-DD_RL = (sys.executable, "-m", "dd_rl")
+REPOSITORY = Path(__file__).resolve().parents[1]
+# Without -P, the working folder would come before another checkout on the path.
+DD_RL = (sys.executable, "-P", "-m", "dd_rl")
 TRAINING = "steps/s"  # dd-rl first prints this after its first chunk of steps
 
 
@@ -63,8 +67,19 @@ def compile_cache(scratch: Path) -> dict[str, str]:
     return {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
 
 
-def run_dd_rl(file: Path, scratch: Path, *options: str) -> tuple[Process, xarray.Dataset]:
-    """`dd-rl run` with a cold compile cache."""
+def exported(commit: str, folder: Path) -> dict[str, str]:
+    """Put the code of `commit` in `folder`. Returns the environment of a process that runs it."""
+    archive = folder / "code.tar"
+    subprocess.run(["git", "-C", REPOSITORY, "archive", "--output", archive, commit, "dd_rl"], check=True)
+    shutil.unpack_archive(archive, folder)
+    compileall.compile_dir(folder, quiet=1)  # as installing would
+    return {"PYTHONPATH": str(folder)}
+
+
+def run_dd_rl(
+    file: Path, scratch: Path, *options: str, code: Mapping[str, str] | None = None
+) -> tuple[Process, xarray.Dataset]:
+    """`dd-rl run` with a cold compile cache. `code` is from `exported`, to run another commit's."""
     out = scratch / "results"
     command = [*DD_RL, "run", str(file), "--out", str(out), *options]
-    return timed(command, compile_cache(scratch)), dd_rl.load(out)
+    return timed(command, {**compile_cache(scratch), **(code or {})}), dd_rl.load(out)

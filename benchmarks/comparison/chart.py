@@ -8,12 +8,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from comparison.record import PEERS, Limits, Record, Result, Side
-from comparison.tables import times
-from comparison.verdict import Gain, share, verdict
+from comparison.verdict import Gain, share, times
 from dd_rl.analysis.figures.style import GREY, styled
 
-_COLOURS = {"met": "#0072b2", "missed": "#d55e00"}
-_TARGET = {"marker": "|", "markersize": 14, "markeredgewidth": 1.6, "color": "black", "linestyle": ""}
+_BLUE = "#0072b2"
 _SPLIT = {"marker": "D", "markersize": 4.5, "color": "black", "markerfacecolor": "white", "linestyle": ""}
 
 
@@ -21,31 +19,25 @@ def _at_right(axes: Axes, place: int, text: str) -> None:
     axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center")
 
 
-def _gain(
-    axes: Axes, place: int, colour: str, gain: float | None, split: float | None, target: float | None
-) -> None:
+def _gain(axes: Axes, place: int, gain: float | None, split: float | None) -> None:
     if gain is None:
         return
-    axes.barh(place, gain - 1, left=1, height=0.62, color=colour)
+    axes.barh(place, gain - 1, left=1, height=0.62, color=_BLUE)
     _at_right(axes, place, times(gain))
-    for value, style in ((target, _TARGET), (split, _SPLIT)):
-        if value:
-            axes.plot(value, place, **style)
+    if split is not None:
+        axes.plot(split, place, **_SPLIT)
 
 
 def _row(panels: list[Axes], place: int, result: Result, limits: Limits | None) -> None:
     speed, whole, limit = panels
-    colour, target = _COLOURS.get(verdict(result, limits), GREY), result.target
     if gain := Gain.over(result, PEERS):
         split = Gain.over(result, [Side.SPLIT])
-        _gain(speed, place, colour, gain.speed, split and split.speed, target.speed)
-        _gain(whole, place, colour, gain.whole_process, split and split.whole_process, target.whole_process)
+        _gain(speed, place, gain.speed, split and split.speed)
+        _gain(whole, place, gain.whole_process, split and split.whole_process)
         speed.plot(gain.speed_range, [place] * 2, color="black", linewidth=0.9)
     fraction, name = share(result, limits)
-    limit.barh(place, fraction, height=0.62, color=colour)
+    limit.barh(place, fraction, height=0.62, color=_BLUE)
     _at_right(limit, place, f"{fraction:.0%} of {name}")
-    if target.or_share:
-        limit.plot(target.or_share, place, **_TARGET)
 
 
 @styled
@@ -73,9 +65,6 @@ def draw(record: Record, path: Path) -> None:
         axes.grid(axis="y", visible=False)
         axes.tick_params(axis="y", length=0)
     legend = {
-        **{f"target {name}": {"color": colour, "linewidth": 7} for name, colour in _COLOURS.items()},
-        "not judged": {"color": GREY, "linewidth": 7},
-        "target": _TARGET,
         "range over repeats": {"color": "black", "linewidth": 0.9},
         f"gain over {Side.SPLIT}": _SPLIT,
     }

@@ -13,17 +13,23 @@ class Side(StrEnum):
     REJAX = "rejax"
     SB3 = "Stable-Baselines3"
     SPLIT = "plain JAX, a process a core"
+    RELEASE = "the last release"
 
 
 OURS, PEERS = (Side.CLI, Side.PYTHON), (Side.BASELINE, Side.REJAX, Side.SB3)
 
 
 class Target(BaseModel, frozen=True):
-    """Gains over the fastest peer."""
+    """What a row should reach. Besides, no peer's whole process should be quicker."""
 
-    speed: float | None = None
-    whole_process: float | None = None
-    or_share: float | None = None  # of the hardware's limit, which also passes if no peer is faster
+    speed: float | None = None  # the gain over the fastest peer
+    whole_process: float | None = None  # likewise
+    split_speed: float | None = None  # the gain over the baseline with a process for each core
+    or_share: float | None = (
+        None  # of the machine's limit, which makes up for a gain that is short but over 1
+    )
+    share: float | None = None
+    over_release: float | None = None
 
 
 class Trial(BaseModel):
@@ -85,6 +91,8 @@ class Result(BaseModel):
 class Check(BaseModel):
     seconds: list[float]
     most: float | None = None
+    release_seconds: list[float] = []
+    most_of_release: float | None = None  # as a share of those
 
 
 class Record(BaseModel):

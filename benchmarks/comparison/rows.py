@@ -12,6 +12,7 @@ from comparison.record import OURS, Side, Target
 
 MAIN_FILE = Path(__file__).parents[2] / "experiments" / "double_descent.toml"
 _CLASSIC, _OTHER = Target(speed=2), Target(speed=2, or_share=0.6)
+_LAKES, _NO_PEER = Target(speed=8, whole_process=5), Target(over_release=2)
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,6 @@ class Row:
     note: str = ""
     fewer_seeds: Mapping[Side, int] = field(default_factory=dict)  # for a peer too slow to wait for
     ours: tuple[Side, ...] = OURS
-
-    @property
-    def headline(self) -> bool:
-        return Side.SPLIT in self.peers
 
 
 def main_sweep(seeds: int, steps: int) -> dict[str, Any]:
@@ -54,29 +51,29 @@ _MINATAR_DQN = {"name": "dqn", "learning_rate": 3e-4, "batch_size": 32}
 _LAKES_A2C = {"name": "a2c", "gamma": 0.9, "learning_rate": 3e-3, "num_envs": 32, "rollout_steps": 4}
 _WIDTHS = [[int(width)] for width in np.geomspace(4, 512, 24).round()]
 _RATES = np.geomspace(1e-4, 1e-2, 8).round(6).tolist()
-_BASELINE, _REJAX, _HEADLINE = (Side.BASELINE,), (Side.REJAX,), (Side.BASELINE, Side.SPLIT)
+_BASELINE, _REJAX, _RELEASE = (Side.BASELINE, Side.SPLIT), (Side.REJAX,), (Side.RELEASE,)
 
 ROWS = (
     Row(
         "main",
         "The main sweep: A2C, DQN and Double DQN, FrozenLake, five networks",
         main_sweep(16, 20_000),
-        _HEADLINE,
-        Target(speed=5, whole_process=3),
+        _BASELINE,
+        _LAKES,
     ),
     Row(
         "24-widths",
         "DQN, FrozenLake, one layer of 4 to 512 units",
         _sweep("dqn", _LAKE, None, 4, steps=10_000, grid={"network": {"hidden": _WIDTHS}}),
-        _HEADLINE,
+        _BASELINE,
         Target(whole_process=4),
     ),
     Row(
         "dqn-cartpole",
         "Double DQN, CartPole, 64×64",
         _sweep("double_dqn", _CARTPOLE, _SMALL, 16, steps=32_000),
-        (*_HEADLINE, Side.REJAX),
-        _CLASSIC,
+        (*_BASELINE, Side.REJAX),
+        Target(split_speed=2, or_share=0.8),
         fewer_seeds={Side.REJAX: 2},
     ),
     Row(
@@ -111,7 +108,7 @@ ROWS = (
         "dqn-512",
         "DQN, CartPole, 512×512",
         _sweep("dqn", _CARTPOLE, [512, 512], 2, steps=6_000),
-        (Side.BASELINE, Side.SB3),
+        (*_BASELINE, Side.SB3),
     ),
     Row(
         "sac-256",
@@ -124,6 +121,7 @@ ROWS = (
         "DQN, MinAtar Breakout, 16 channels and 128 units",
         _sweep(_MINATAR_DQN, "Breakout-MinAtar", [128], 4, steps=4_000),
         _BASELINE,
+        Target(speed=2, share=0.55),
     ),
     Row("1-seed", "DQN, FrozenLake, 64×64", _sweep("dqn", _LAKE, _SMALL, 1, steps=400_000), _BASELINE),
     Row("256-seeds", "A2C, FrozenLake, 16 units", _sweep("a2c", _LAKE, [16], 256, steps=30_000), _BASELINE),
@@ -165,12 +163,16 @@ ROWS = (
         "tabular",
         "Q-learning, Double Q, SARSA and Double SARSA, FrozenLake",
         _sweep(["q_learning", "double_q", "sarsa", "double_sarsa"], _LAKE, None, 256, steps=20_000),
+        _RELEASE,
+        _NO_PEER,
         note="No peer has tabular agents.",
     ),
     Row(
         "procedural",
         "A2C with 32 environments, procedural lakes, 64×64",
         _sweep(_LAKES_A2C, "ProceduralLake", _SMALL, 16, steps=160_000, probe_every=16_000),
+        _RELEASE,
+        _NO_PEER,
         note="No peer has these lakes. The exact solutions of their levels take time, and count as no work.",
     ),
     Row(
@@ -185,6 +187,8 @@ ROWS = (
             interventions=[{"name": "reset", "every": 10_000, "layers": 2}, {"name": "chain"}],
             probes=["churn", "dormancy", "rank", "sharpness"],
         ),
+        _RELEASE,
+        _NO_PEER,
         note="No peer has interventions or probes. They take time, and count as no work.",
     ),
 )

@@ -1,25 +1,30 @@
 """Measuring rows one after another, and keeping each measurement as it comes."""
 
+import compileall
 import multiprocessing
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import tomlkit
+from measure import REPOSITORY, exported
 
-from comparison.latency import CHECKS
+from comparison.latency import CHECKS, Trials
 from comparison.limits import measure_limits
 from comparison.record import OURS, Record, Result, Side
 from comparison.rows import ROWS, Row
-from comparison.sides import run_ours, run_peer
+from comparison.sides import run_ours, run_peer, run_release
 from comparison.tables import markdown
 from comparison.task import Task
-from comparison.verdict import in_time, verdict
+from comparison.verdict import check_goals, row_goals
+
+RELEASE = "e04a53a"  # the commit that today's code is timed against
 
 
 def _say(message: str) -> None:
@@ -41,7 +46,9 @@ def _tasks(rows: Sequence[Row], overrides: Sequence[str], scratch: Path) -> dict
     return tasks
 
 
-def _measure(row: Row, task: Task, result: Result, repeats: int) -> Iterator[str]:
+def _measure(
+    row: Row, task: Task, result: Result, repeats: int, release: Callable[[], Mapping[str, str]]
+) -> Iterator[str]:
     """Fill `result`, and yield a line after each trial. The sides take turns, so drift affects them all."""
     steps = None
     for _ in range(repeats):
@@ -51,6 +58,8 @@ def _measure(row: Row, task: Task, result: Result, repeats: int) -> Iterator[str
                     if side in OURS:
                         trial, steps = run_ours(side, task, Path(folder))
                         result.needs = list(task.needs(steps))
+                    elif side is Side.RELEASE:
+                        trial = run_release(task, Path(tempfile.mkdtemp(dir=folder)), release())
                     elif steps is None:
                         continue
                     else:
@@ -67,7 +76,13 @@ def _measure(row: Row, task: Task, result: Result, repeats: int) -> Iterator[str
     result.finished = True
 
 
-def compare(chosen: Sequence[Row | str], path: Path, repeats: int = 1, overrides: Sequence[str] = ()) -> bool:
+def compare(
+    chosen: Sequence[Row | str],
+    path: Path,
+    repeats: int = 1,
+    overrides: Sequence[str] = (),
+    release: str = RELEASE,
+) -> bool:
     """Measure rows, and checks given by name. Returns whether all met their targets."""
     record, passed, started = Record.read(path), True, time.perf_counter()
     rows = [each for each in chosen if isinstance(each, Row)]
@@ -77,6 +92,8 @@ def compare(chosen: Sequence[Row | str], path: Path, repeats: int = 1, overrides
         _say(f"[{time.perf_counter() - started:5.0f} s] {name:16}{line}")
 
     with tempfile.TemporaryDirectory() as scratch:
+        code = cache(lambda: exported(release, Path(tempfile.mkdtemp(dir=scratch))))
+        compileall.compile_dir(REPOSITORY / "dd_rl", quiet=1)
         if rows:
             tasks = _elsewhere(_tasks, rows, overrides, Path(scratch))
             record.limits = _elsewhere(measure_limits).or_better(record.limits)
@@ -84,9 +101,9 @@ def compare(chosen: Sequence[Row | str], path: Path, repeats: int = 1, overrides
             if isinstance(each, str):
                 folder, options = Path(tempfile.mkdtemp(dir=scratch)), [f"--set={text}" for text in overrides]
                 try:
-                    for title, check in CHECKS[each](folder, repeats, options):
+                    for title, check in CHECKS[each](Trials(folder, repeats, options, code())):
                         record.checks[title] = check
-                        passed &= in_time(check)
+                        passed &= all(goal.met for goal in check_goals(check))
                         keep(each, f"{title}: {median(check.seconds):.2f} s")
                 except SystemExit as error:
                     passed = False
@@ -101,14 +118,16 @@ def compare(chosen: Sequence[Row | str], path: Path, repeats: int = 1, overrides
                 held_out=each.held_out,
                 note=each.note,
             )
-            for line in _measure(each, task, result, repeats):
+            for line in _measure(each, task, result, repeats, code):
                 keep(each.name, line)
-            keep(each.name, verdict(result, record.limits))
+            record.write(path)
     if rows:
         record.limits = _elsewhere(measure_limits).or_better(record.limits)
         record.write(path)
     publish(path)
-    return passed and all(verdict(record.rows[row.name], record.limits) == "met" for row in rows)
+    return passed and all(
+        goal.met for row in rows for goal in row_goals(record.rows[row.name], record.limits)
+    )
 
 
 def publish(path: Path) -> None:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -40,6 +41,11 @@ def _ours(process: Process, results: xarray.Dataset, warm: bool) -> tuple[Trial,
         final_return=mean_of_known(dd_rl.analysis.summary(results)["return"].values.ravel()),
     )
     return trial, steps
+
+
+def run_release(task: Task, scratch: Path, code: Mapping[str, str]) -> Trial:
+    options = (f"--set={each}" for each in task.overrides)
+    return _ours(*run_dd_rl(task.file, scratch, *options, code=code), warm=False)[0]
 
 
 def run_ours(side: Side, task: Task, scratch: Path) -> tuple[Trial, np.ndarray]:

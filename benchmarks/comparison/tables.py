@@ -1,11 +1,20 @@
 """The record as Markdown."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
-from comparison.record import OURS, PEERS, Limits, Record, Result, Side, Target
-from comparison.verdict import PYTHON_TOLERANCE, Gain, in_time, python_over_cli, share, speeds, verdict
+from comparison.record import OURS, PEERS, Limits, Record, Result, Side
+from comparison.verdict import (
+    PYTHON_TOLERANCE,
+    Gain,
+    Goal,
+    check_goals,
+    python_over_cli,
+    row_goals,
+    share,
+    speeds,
+    times,
+)
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -24,22 +33,9 @@ def _spread(values: Sequence[float], form: str = ",.0f", unit: str = "") -> str:
     return _middle(values, form) + unit + spread
 
 
-def times(gain: float | None) -> str:
-    """Rounded down, so that a miss never reads as its target."""
-    return "" if gain is None else f"{math.floor(10 * gain) / 10:.1f}×"
-
-
 def _share(result: Result, limits: Limits | None, sides: Sequence[Side]) -> str:
     fraction, limit = share(result, limits, sides)
     return f"{fraction:.0%} of {limit}"
-
-
-def _target(target: Target) -> str:
-    parts = [
-        target.speed and f"{target.speed:g}×" + (f" or {target.or_share:.0%}" if target.or_share else ""),
-        target.whole_process and f"{target.whole_process:g}× whole",
-    ]
-    return ", ".join(filter(None, parts))
 
 
 def _named(result: Result, side: Side) -> str:
@@ -47,36 +43,23 @@ def _named(result: Result, side: Side) -> str:
     return side + (f", {seeds} of {result.seeds} seeds" if seeds < result.seeds else "")
 
 
+def _gains(gain: Gain | None) -> str:
+    if gain is None:
+        return ""
+    return times(gain.speed) + ("" if gain.whole_process is None else f" ({times(gain.whole_process)})")
+
+
 def _summary(name: str, result: Result, limits: Limits | None) -> list[str]:
-    gain, peer = Gain.over(result, PEERS), ["none", "", "", ""]
-    if gain:
-        peer = [
-            _named(result, gain.peer),
-            _spread(speeds(result, [gain.peer])),
-            times(gain.speed),
-            times(gain.whole_process),
-        ]
-    outcome = verdict(result, limits)
+    gain = Gain.over(result, PEERS)
     return [
         f"`{name}`{' (held out)' * result.held_out}: {result.title}",
         result.size,
         _spread(speeds(result, OURS)),
-        *peer,
+        _named(result, gain.peer) if gain else "none",
+        _gains(gain),
+        _gains(Gain.over(result, [Side.SPLIT])),
         _share(result, limits, OURS) if result.needs else "",
-        _target(result.target),
-        outcome if outcome == "met" else f"**{outcome}**",
     ]
-
-
-def _split(record: Record) -> Iterator[list[str]]:
-    for name, result in record.rows.items():
-        if gain := Gain.over(result, [Side.SPLIT]):
-            yield [
-                f"`{name}`",
-                _spread(speeds(result, [Side.SPLIT])),
-                times(gain.speed),
-                times(gain.whole_process),
-            ]
 
 
 def _details(name: str, result: Result, limits: Limits | None) -> Iterator[list[str]]:
@@ -96,19 +79,25 @@ def _details(name: str, result: Result, limits: Limits | None) -> Iterator[list[
 
 
 def _checks(record: Record) -> Iterator[list[str]]:
-    def judged(met: bool) -> str:
-        return "met" if met else "**missed**"
-
     for name, check in record.checks.items():
-        target = [f"{check.most:g} s", judged(in_time(check))] if check.most else ["", ""]
-        yield [name, _spread(check.seconds, ".2f", " s"), *target]
+        before = _spread(check.release_seconds, ".2f", " s") if check.release_seconds else ""
+        yield [name, _spread(check.seconds, ".2f", " s"), before]
+
+
+def _goals(record: Record) -> Iterator[list[str]]:
+    goals = [
+        (f"`{name}`", goal) for name, row in record.rows.items() for goal in row_goals(row, record.limits)
+    ]
+    goals += [(name, goal) for name, check in record.checks.items() for goal in check_goals(check)]
     if ratios := python_over_cli(list(record.rows.values())):
-        yield [
-            "`dd_rl.run`'s steps/s over `dd-rl run`'s: the median of the rows, and their range",
+        measured, least = (
             f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-            f"{1 - PYTHON_TOLERANCE:g}",
-            judged(min(ratios) >= 1 - PYTHON_TOLERANCE),
-        ]
+            1 - PYTHON_TOLERANCE,
+        )
+        what = "`dd_rl.run`'s steps/s over `dd-rl run`'s: median and range"
+        goals.append(("All rows", Goal(what, measured, f"{least:g}", min(ratios) >= least)))
+    for name, goal in goals:
+        yield [name, goal.what, goal.measured, goal.target, "met" if goal.met else "**missed**"]
 
 
 def _machine(limits: Limits) -> str:
@@ -124,7 +113,15 @@ def _machine(limits: Limits) -> str:
 
 def markdown(record: Record) -> str:
     rows = record.rows.items()
-    summary = ["row", "settings × seeds × steps", "dd-rl, steps/s", "fastest peer", "its steps/s", "gain"]
+    summary = [
+        "row",
+        "settings × seeds × steps",
+        "dd-rl, steps/s",
+        "fastest peer",
+        "gain (whole process)",
+        f"over {Side.SPLIT}",
+        "share of the limit",
+    ]
     details = [
         "row",
         "side",
@@ -135,17 +132,14 @@ def markdown(record: Record) -> str:
         "whole process (s)",
     ]
     parts = [
-        _table(
-            [*summary, "gain, whole process", "share of the limit", "target", ""],
-            (_summary(*each, record.limits) for each in rows),
-        ),
+        _table(summary, (_summary(*each, record.limits) for each in rows)),
         "\n".join(f"- `{name}`: {result.note}" for name, result in rows if result.note),
-        _table(["row", f"{Side.SPLIT}, steps/s", "gain", "gain, whole process"], _split(record)),
-        _table(["check", "measured", "target", ""], _checks(record)),
+        _table(["wait", "now", Side.RELEASE], _checks(record)),
         _table(
             [*details, "peak memory (MiB)", "final return", "share of the limit"],
             (line for each in rows for line in _details(*each, record.limits)),
         ),
         record.limits and _machine(record.limits),
+        _table(["", "figure", "measured", "target", ""], _goals(record)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

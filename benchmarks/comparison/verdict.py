@@ -1,6 +1,7 @@
-"""A row's gains over its fastest peer, and whether they meet its target."""
+"""A row's gains over its peers, and whether they meet its targets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -56,19 +57,56 @@ def share(result: Result, limits: Limits | None, sides: Sequence[Side] = OURS) -
     return seconds * median(speeds(result, sides)), name
 
 
-def verdict(result: Result, limits: Limits | None) -> str:
+@dataclass(frozen=True)
+class Goal:
+    what: str
+    measured: str
+    target: str
+    met: bool
+
+
+def times(gain: float | None) -> str:
+    """Rounded down, so that a miss never reads as its target."""
+    return "" if gain is None else f"{math.floor(10 * gain) / 10:.1f}×"
+
+
+def row_goals(result: Result, limits: Limits | None) -> Iterator[Goal]:
     if result.failed or not result.finished:
-        return "failed" if result.failed else "unfinished"
-    target, gain = result.target, Gain.over(result, PEERS)
-    near_limit = target.or_share is not None and share(result, limits)[0] > target.or_share
-    if gain is None:
-        return "met" if near_limit else "missed"
-    ahead = gain.speed >= (target.speed or 1) and (gain.whole_process or 0) >= (target.whole_process or 0)
-    return "met" if ahead or (near_limit and gain.speed >= 1) else "missed"
+        yield Goal("every side", "failed" if result.failed else "unfinished", "finished", False)
+        return
+    target, (fraction, limit) = result.target, share(result, limits)
+
+    def gain_goal(what: str, gain: float | None, wanted: float | None) -> Iterator[Goal]:
+        if gain is not None and wanted is not None:
+            yield Goal(what, times(gain), f"{wanted:g}×", gain >= wanted)
+
+    for sides, wanted in ((PEERS, target.speed), ([Side.SPLIT], target.split_speed)):
+        if (gain := Gain.over(result, sides)) is None or wanted is None:
+            continue
+        what = f"steps/s over {gain.peer}"
+        if target.or_share is None:
+            yield from gain_goal(what, gain.speed, wanted)
+        else:
+            met = gain.speed >= wanted or (gain.speed >= 1 and fraction >= target.or_share)
+            measured = f"{times(gain.speed)}, {fraction:.0%} of {limit}"
+            yield Goal(what, measured, f"{wanted:g}× or {target.or_share:.0%}", met)
+    if target.share is not None:
+        yield Goal(f"share of {limit}", f"{fraction:.0%}", f"{target.share:.0%}", fraction >= target.share)
+    if gain := Gain.over(result, PEERS):
+        yield from gain_goal(f"whole process over {gain.peer}", gain.whole_process, target.whole_process)
+    if gain := Gain.over(result, [*PEERS, Side.SPLIT]):
+        yield from gain_goal("whole process over the quickest peer", gain.whole_process, 1)
+    if gain := Gain.over(result, [Side.RELEASE]):
+        yield from gain_goal(f"steps/s over {gain.peer}", gain.speed, target.over_release)
 
 
-def in_time(check: Check) -> bool:
-    return check.most is None or median(check.seconds) <= check.most
+def check_goals(check: Check) -> Iterator[Goal]:
+    seconds = median(check.seconds)
+    if check.most is not None:
+        yield Goal("time", f"{seconds:.2f} s", f"{check.most:g} s", seconds <= check.most)
+    if check.most_of_release is not None:
+        part, most = seconds / median(check.release_seconds), check.most_of_release
+        yield Goal(f"share of {Side.RELEASE}'s time", f"{part:.0%}", f"{most:.0%}", part <= most)
 
 
 def python_over_cli(results: Sequence[Result]) -> list[float]:
