@@ -3,6 +3,7 @@
 import math
 
 from dd_rl.backends.base import Backend, Costs, WaveLimits
+from dd_rl.backends.loops import Loops
 from dd_rl.deferred import jax
 
 
@@ -17,6 +18,7 @@ class Accelerator(Backend):
     costs = Costs(compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13)
     wave_limits = WaveLimits()
     tile_draws = 1 << 26
+    loops = Loops(lane_draws=1 << 20, blocks=True, unroll=4, packed_size=32)
 
     def __init__(self, platform: str = "gpu") -> None:
         self.platform = platform

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from dd_rl.backends.loops import Loops
 from dd_rl.deferred import jax, jnp
 
 T = TypeVar("T")
@@ -56,6 +57,7 @@ class Backend(ABC):
     costs: Costs
     wave_limits: WaveLimits
     tile_draws: int  # how many random 32-bit numbers a tile may hold at once
+    loops = Loops()
 
     def devices(self) -> list[Any]:
         """Those that this process trains on."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from dd_rl import noise
 from dd_rl.agents.base import Functions
+from dd_rl.backends import backend
 from dd_rl.experience import Transition
 from dd_rl.noise import RandomBits, Stream
 from dd_rl.training.lanes import Lanes, select
@@ -36,7 +37,7 @@ def collect(
     neighbours, and one that is ahead of them waits.
     """
     experience, length, envs = run.experience, run.experience.rollout_steps, run.experience.num_envs
-    finished_at_start = actor.progress.finished(budget)
+    finished_at_start, loops = actor.progress.finished(budget), backend().loops
     if not experience.acts:
         steps = actor.progress.steps + ((actor.progress.steps == start) & ~finished_at_start)
         rollout = jax.tree.map(lambda field: field[None], experience.data_set(actor.memory))
@@ -61,18 +62,21 @@ def collect(
             env_state=env_state,
             observation=observation,
             planned=planned,
-            memory=experience.add(actor.memory, transition, now, live),
             progress=progress,
         )
         actor, episodes = _tally(actor, terms, transition.terminated | transition.truncated, live)
-        return actor, (transition, episodes)
+        # The observation stays the very array that acted, so that XLA can use that pass again for the loss.
+        memory, (acted_on, *outcome) = actor.memory, transition
+        actor, outcome, episodes, live = loops.together((actor._replace(memory={}), outcome, episodes, live))
+        transition = Transition(acted_on, *outcome)
+        return actor._replace(memory=experience.add(memory, transition, now, live)), (transition, episodes)
 
     by_step = {
         stream: random_bits[stream].reshape(length, envs, -1)
         for stream, count in collecting_draws(run).items()
         if count
     }
-    actor, (rollout, episodes) = jax.lax.scan(step, actor, (start + envs * jnp.arange(length), by_step))
+    actor, (rollout, episodes) = loops.scan(step, actor, (start + envs * jnp.arange(length), by_step))
     return actor, rollout, episodes
 
 

@@ -38,10 +38,11 @@ def buffer_start(run: Run, step: jax.Array) -> jax.Array | None:
     return jnp.stack(starts).max() if starts else None
 
 
-def intervene(run: Run, lanes: Lanes, budget: Budget, step: jax.Array, state: State) -> State:
+def intervene(run: Run, lanes: Lanes, budget: Budget, step: jax.Array, state: State, spacing: float) -> State:
     """Apply the events of `step`, as the run is about to go on from it.
 
     So the measurement at that step has seen the trained networks, and a run never ends on fresh ones.
+    `spacing` is the usual number of steps between calls, which only labels the branches.
     """
     progress = state.actor.progress
     going_on = (progress.steps == step) & ~progress.finished(budget) & (step > 0)
@@ -51,9 +52,10 @@ def intervene(run: Run, lanes: Lanes, budget: Budget, step: jax.Array, state: St
         state.learner, state.copied_target, fed_back(run, state.actor.memory), jnp.bool_(False)
     )
     for each in run.setup.interventions:
-        if each.period():
+        if period := each.period():
             due = going_on & (_latest_event(each, run.experience.stride, step) == step)
-            trained = lanes.when(due, partial(_act, run, each, step, state.actor, trained), trained)
+            act = partial(_act, run, each, step, state.actor, trained)
+            trained = lanes.when(due, act, trained, min(1, spacing / period))
     return state._replace(
         actor=state.actor._replace(memory=state.actor.memory | trained.feedback),
         learner=trained.learner,

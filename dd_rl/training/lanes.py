@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
+from dd_rl.backends.loops import expected
+
 T = TypeVar("T")
 _AXIS = "lanes"
 
@@ -40,13 +42,18 @@ class Lanes:
         """`select`, for callers that know `condition` to hold in at least one lane."""
         return select(condition, new, old) if self.count > 1 else new
 
-    def when(self, condition: jax.Array, compute: Callable[[], T], old: T) -> T:
-        """`compute()` in the lanes where `condition` holds, at no cost if it holds in none."""
-        return jax.lax.cond(self.any(condition), lambda: self.keep(condition, compute(), old), lambda: old)
+    def when(self, condition: jax.Array, compute: Callable[[], T], old: T, share: float = 1.0) -> T:
+        """`compute()` in the lanes where `condition` holds, at no cost if it holds in none.
+
+        `share` is how often it usually holds, which only labels the branch.
+        """
+        anywhere = self.any(condition)
+        with expected(share):
+            return jax.lax.cond(anywhere, lambda: self.keep(condition, compute(), old), lambda: old)
 
     def every(self, period: int, count: jax.Array | None, compute: Callable[[], T], old: T) -> T:
         """`compute()` where `count` is a multiple of `period`. A period of 1 needs no count and no branch."""
         if period == 1:
             return compute()
         assert count is not None
-        return self.when(count % period == 0, compute, old)
+        return self.when(count % period == 0, compute, old, 1 / period)

@@ -64,8 +64,12 @@ def record(
     row: jax.Array,
     state: State,
     records: Records,
+    spacing: float = 1,
 ) -> tuple[State, Records]:
-    """Measure the runs that reached a multiple of `probe_every`, or their end."""
+    """Measure the runs that reached a multiple of `probe_every`, or their end.
+
+    `spacing` is the usual number of steps between calls, which only labels the branch.
+    """
     actor, progress = state.actor, state.actor.progress
     steps, finished = jnp.minimum(progress.steps, budget.steps), progress.finished(budget)
     multiples = steps // schedule.probe_every
@@ -75,13 +79,15 @@ def record(
 
     def on_schedule(period: int, compute: Callable[[], Any], otherwise: Any) -> Any:
         last, now = (each * schedule.probe_every // period for each in (state.measured, multiples))
-        return lanes.when(due & (finished | (now > last)), compute, otherwise)
+        share = min(1, schedule.probe_every / period)
+        return lanes.when(due & (finished | (now > last)), compute, otherwise, share)
 
     def measured() -> Records:
         stop = jnp.where(finished, divide_up(steps, schedule.probe_every), multiples)
         return Records(state.measured, stop, measure(run, state, on_schedule))
 
-    taken = lanes.when(due, measured, jax.tree.map(lambda leaf: leaf[row], records))
+    old = jax.tree.map(lambda leaf: leaf[row], records)
+    taken = lanes.when(due, measured, old, min(1, spacing / schedule.probe_every))
     records = jax.tree.map(
         lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, row, 0), records, taken
     )

@@ -1,28 +1,31 @@
 """One run's loop over a chunk.
 
 A chunk is cut into segments at every periodic event. The inner loop then only acts and learns, on
-random numbers drawn for its whole segment at once.
+random numbers drawn for its whole segment at once. An accelerator takes as much of a segment as it can in
+blocks, which are loops of a fixed length with no branch in them.
 """
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from dd_rl import noise
+from dd_rl.backends import backend
+from dd_rl.backends.loops import expected
+from dd_rl.noise import RandomBits
 from dd_rl.settings import divide_up
 from dd_rl.training import targets
 from dd_rl.training.events import intervene
 from dd_rl.training.extra_rounds import make_extra_rounds, rounds_owed
-from dd_rl.training.iteration import is_ready, iterate, iteration_draws
+from dd_rl.training.iteration import is_ordinary, is_ready, iterate, iteration_draws
 from dd_rl.training.lanes import Lanes, select
 from dd_rl.training.log import Log, Schedule, record
 from dd_rl.training.run import Run
+from dd_rl.training.segments import Segments
 from dd_rl.training.state import Budget, State
-
-_SEGMENT_DRAWS = 1 << 15  # for one lane
 
 
 def advance(
@@ -36,27 +39,45 @@ def advance(
         schedule: The constants that size the log.
         budget: Where the run stops.
         steps: How many more to take, rounded up to whole iterations. An extra round of updates counts as an
-            iteration, so that a chunk with priming in it takes no longer.
+            iteration, so that a chunk with priming in it takes no longer. If the device takes blocks, the
+            chunk stops at the last end of one that it reaches.
         state: The run's.
         log: An empty one, to fill.
     """
     progress, stride = state.actor.progress, run.experience.stride
+    segments = Segments.of(run, schedule, lanes.count)
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
-    chunk = _Chunk(run, lanes, schedule, budget, first)
-    done = jax.lax.while_loop(
-        lambda now: (now.clock < now.last) & chunk.is_unfinished(now.state),
-        chunk.segment,
-        _Position(first, first + divide_up(steps, stride), jnp.int32(0), state, log),
-    )
+    last = first + divide_up(steps, stride)
+    if segments.block:  # a block that two chunks shared would have to take the plain loop
+        between_blocks = last - last % segments.block
+        last = jnp.where(between_blocks > first, between_blocks, last)
+
+    chunk = _Chunk(run, lanes, schedule, budget, segments, first)
+    with expected(schedule.capacity / stride / segments.usual.mean()):
+        done = jax.lax.while_loop(
+            lambda now: (now.clock < now.last) & chunk.is_unfinished(now.state),
+            chunk.segment,
+            _Position(first, last, jnp.int32(0), state, log),
+        )
     return done.state, done.log
 
 
 class _Position(NamedTuple):
+    """Within a chunk."""
+
     clock: jax.Array  # the next iteration's number
     last: jax.Array  # the clock at which the chunk ends
     row: jax.Array  # of the log's next record
     state: State
     log: Log
+
+
+class _Carry(NamedTuple):
+    """Within a segment."""
+
+    clock: jax.Array
+    state: State
+    episodes: jax.Array | None  # the log's
 
 
 @dataclass(frozen=True)
@@ -65,6 +86,7 @@ class _Chunk:
     lanes: Lanes
     schedule: Schedule
     budget: Budget
+    segments: Segments
     first: jax.Array  # the clock at its start
 
     def is_unfinished(self, state: State) -> jax.Array:
@@ -73,71 +95,75 @@ class _Chunk:
     def segment(self, position: _Position) -> _Position:
         run, lanes, stride = self.run, self.lanes, self.run.experience.stride
         start, last, row, state, log = position
-        state = intervene(run, lanes, self.budget, start * stride, state)
+        spacing = self.segments.usual.mean() * stride
+        state = intervene(run, lanes, self.budget, start * stride, state, spacing)
         before = state.actor.progress
-        end, state, episodes = self._iterations(start, last, state, log.episodes)
+        end, state, episodes = self._iterations(_Carry(start, state, log.episodes), last)
         moved = state.actor.progress.steps > before.steps
         if before.rounds_left is not None:
             count = jnp.minimum(rounds_owed(lanes, state), last - end)
             rounds = partial(make_extra_rounds, run, lanes, end, count)
-            state, last = jax.lax.cond(count > 0, rounds, lambda same: same, state), last - count
+            with expected(0):
+                state, last = jax.lax.cond(count > 0, rounds, lambda same: same, state), last - count
             # What follows an iteration waits until its extra rounds are over.
             moved = (moved | (before.rounds_left > 0)) & (rounds_owed(lanes, state) == 0)
         moved &= ~state.actor.progress.diverged
 
         state = self._after_iterations(end, moved & (state.actor.progress.steps == end * stride), state)
-        state, records = record(run, lanes, self.schedule, self.budget, moved, row, state, log.records)
+        state, records = record(
+            run, lanes, self.schedule, self.budget, moved, row, state, log.records, spacing
+        )
         row += self._multiples_passed(end, self.schedule.probe_every) > 0
         return _Position(end, last, row, state, Log(episodes, records))
 
-    @property
-    def _periods(self) -> list[int]:
-        """In steps. A segment ends at each one's multiples."""
-        events = [each.period() for each in self.run.setup.interventions]
-        return [self.schedule.probe_every, *filter(None, [targets.copy_period(self.run), *events])]
+    def _iterations(self, carry: _Carry, last: jax.Array) -> _Carry:
+        """Up to the segment's end or the clock `last`: in blocks while they fit, and then one by one."""
+        run, lanes, segments, start = self.run, self.lanes, self.segments, carry.clock
+        end = jnp.minimum(last, segments.end(start))
+        random_bits = noise.draw(run.seed, start + jnp.arange(segments.longest), iteration_draws(run))
 
-    @property
-    def _lags(self) -> tuple[int, ...]:
-        """A segment also ends so many iterations before each measurement, for the history's sake."""
-        return self.run.setup.lags if self.run.experience.updates == 1 else ()
+        def goes_on(now: _Carry) -> jax.Array:
+            return (now.clock < end) & self.is_unfinished(now.state) & (rounds_owed(lanes, now.state) == 0)
 
-    @property
-    def _longest_segment(self) -> int:
-        """In iterations. Random numbers are drawn for so many, however soon the segment ends."""
-        run, schedule = self.run, self.schedule
-        # Each lag ends a short segment, which wastes most of its draws.
-        spacing = run.experience.stride * (3 if self._lags else 1)
-        between_events = divide_up(min(*self._periods, schedule.capacity), spacing)
-        affordable = min(_SEGMENT_DRAWS, schedule.tile_draws // self.lanes.count)
-        parts = divide_up(between_events, max(1, affordable // sum(iteration_draws(run).values())))
-        return divide_up(between_events, parts)
+        def block_fits(now: _Carry) -> jax.Array:
+            ordinary = jax.vmap(partial(is_ordinary, run))(now.clock + jnp.arange(segments.block))
+            return goes_on(now) & (now.clock + segments.block <= end) & ~lanes.any(~ordinary.all())
 
-    def _iterations(
-        self, start: jax.Array, last: jax.Array, state: State, episodes: jax.Array | None
-    ) -> tuple[jax.Array, State, jax.Array | None]:
-        """Up to the next event. Returns the clock there, the state, and the log of episodes."""
-        run, stride, every = self.run, self.run.experience.stride, self.schedule.probe_every
-        to_events = [divide_up(period - start * stride % period, stride) for period in self._periods]
-        to_events += [divide_up(every - (start + lag) * stride % every, stride) for lag in self._lags]
-        end = jnp.minimum(last, start + jnp.min(jnp.stack([self._longest_segment, *to_events])))
-        random_bits = noise.draw(run.seed, start + jnp.arange(self._longest_segment), iteration_draws(run))
+        def block(now: _Carry) -> _Carry:
+            take = partial(jax.lax.dynamic_slice_in_dim, slice_size=segments.block)
+            return self._block(now, jax.tree.map(lambda bits: take(bits, now.clock - start), random_bits))
 
-        def goes_on(carry: tuple[Any, ...]) -> jax.Array:
-            clock, state, _ = carry
-            return (clock < end) & self.is_unfinished(state) & (rounds_owed(self.lanes, state) == 0)
+        def iteration(now: _Carry) -> _Carry:
+            take = partial(jax.lax.dynamic_index_in_dim, keepdims=False)
+            own_bits = jax.tree.map(lambda bits: take(bits, now.clock - start), random_bits)
+            state, ended = iterate(run, lanes, self.budget, now.clock, own_bits, now.state)
+            return self._moved_on(now, state, ended[None])
 
-        def iteration(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            clock, state, episodes = carry
-            own_bits = {
-                stream: jax.lax.dynamic_index_in_dim(each, clock - start, keepdims=False)
-                for stream, each in random_bits.items()
-            }
-            state, ended = iterate(run, self.lanes, self.budget, clock, own_bits, state)
-            if episodes is not None:
-                episodes = jax.lax.dynamic_update_index_in_dim(episodes, ended, clock - self.first, 0)
-            return clock + 1, state, episodes
+        one_by_one = segments.usual
+        if segments.block:
+            blocks, one_by_one = divmod(segments.usual, segments.block)
+            with expected(blocks.mean()):
+                carry = jax.lax.while_loop(block_fits, block, carry)
+        with expected(one_by_one.mean()):
+            return jax.lax.while_loop(goes_on, iteration, carry)
 
-        return jax.lax.while_loop(goes_on, iteration, (start, state, episodes))
+    def _block(self, now: _Carry, random_bits: RandomBits) -> _Carry:
+        def iteration(state: State, inputs: tuple[jax.Array, RandomBits]) -> tuple[State, jax.Array | None]:
+            state, ended = iterate(self.run, self.lanes, self.budget, *inputs, state, in_block=True)
+            return state, None if now.episodes is None else ended
+
+        experience, length = self.run.experience, self.segments.block
+        inputs = now.clock + jnp.arange(length), random_bits
+        parts = max(experience.rollout_steps, experience.updates)
+        state, ended = backend().loops.scan(iteration, now.state, inputs, parts)
+        return self._moved_on(now, state, ended, length)
+
+    def _moved_on(self, now: _Carry, state: State, ended: jax.Array, iterations: int = 1) -> _Carry:
+        """After so many `iterations`, with the sums of the episodes that `ended` in each."""
+        episodes = now.episodes
+        if episodes is not None:
+            episodes = jax.lax.dynamic_update_slice_in_dim(episodes, ended, now.clock - self.first, 0)
+        return _Carry(now.clock + iterations, state, episodes)
 
     def _multiples_passed(self, end: jax.Array, period: int) -> jax.Array:
         """In the iteration before the clock `end`."""
@@ -147,7 +173,7 @@ class _Chunk:
     def _after_iterations(self, end: jax.Array, arrived: jax.Array, state: State) -> State:
         """Note the last update, and move a copied target, in the runs that have `arrived` at `end`."""
         run, learner = self.run, state.learner
-        if self._lags and state.history is not None:
+        if self.segments.lags and state.history is not None:
             ready = is_ready(run, (end - 1) * run.experience.stride)
             learned, view = arrived if ready is None else arrived & ready, partial(run.measured_view, learner)
             state = state._replace(history=state.history.after_update(run.setup, learned, end - 1, 0, view))
