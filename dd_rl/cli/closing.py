@@ -24,7 +24,7 @@ class Closing:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # a Ctrl-C is for the training process, which then ends this one
+            process_group=0,  # a Ctrl-C is for the training process, which then ends this one
         )
         return self
 
@@ -47,6 +47,8 @@ class Closing:
 
 
 def _serve() -> int:
+    if hasattr(signal, "SIGTTOU"):  # some terminals stop a process that writes from another group
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     gc.disable()  # what importing makes all stays
     from dd_rl.analysis.figures.gallery import rehearse
     from dd_rl.cli.summary import summarise

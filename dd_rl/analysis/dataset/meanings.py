@@ -16,6 +16,7 @@ _BY_ENDING = {
     "entropy": Metric(better="lower", noisy=True),
     "gap": Metric(better="lower"),
 }
+_NOT_MEASURED = ("total_steps", "parameters", "finished", "diverged")
 
 
 def variable_of(results: xarray.Dataset, name: str) -> xarray.DataArray:
@@ -37,6 +38,8 @@ def metric_of(results: xarray.Dataset, name: str) -> Metric:
 
 
 def _from_name(quantity: str) -> Metric:
+    if quantity in _NOT_MEASURED:
+        return Metric(quantity)
     from dd_rl.probes.declarations import built_in_metrics  # all the plug-ins, which results seldom need
 
     if quantity in built_in_metrics():

@@ -40,17 +40,21 @@ def mean_interval(
         )
     if runs is None:
         runs = xarray.ones_like(values.seed, bool)
-    seeds, values = runs.sum("seed"), values.astype(float)
-    values = values.where(np.isfinite(values))
-
-    def total(terms: xarray.DataArray) -> xarray.DataArray:
-        return terms.where(runs, 0).sum("seed", skipna=False)
-
-    mean = total(values) / seeds.where(seeds > 0)
-    freedom = (seeds - 1).where(seeds > 1)
-    variance = total((values - mean) ** 2) / freedom
-    half_width = (variance / seeds) ** 0.5 * stdtrit(freedom, (1 + level) / 2)
-    return xarray.Dataset({"mean": mean, "low": mean - half_width, "high": mean + half_width})
+    # In NumPy, since xarray would align the labels again at every operation.
+    values, runs = (each.transpose(..., "seed") for each in xarray.broadcast(*xarray.align(values, runs)))
+    numbers, counted = values.values.astype(float), runs.values.astype(bool)
+    numbers[np.isinf(numbers)] = np.nan
+    seeds = counted.sum(-1)
+    freedom = np.where(seeds > 1, seeds - 1, np.nan)
+    mean = numbers.sum(-1, where=counted) / np.where(seeds > 0, seeds, np.nan)
+    variance = ((numbers - mean[..., None]) ** 2).sum(-1, where=counted) / freedom
+    quantiles = stdtrit(np.arange(-1, counted.shape[-1]), (1 + level) / 2)  # by the number of seeds
+    half_width = np.sqrt(variance / (freedom + 1)) * quantiles[seeds]
+    ends = {"mean": mean, "low": mean - half_width, "high": mean + half_width}
+    cells = values.isel(seed=0, drop=True)
+    return xarray.Dataset(
+        {name: (cells.dims, each, cells.attrs) for name, each in ends.items()}, cells.coords
+    )
 
 
 def windowed(series: xarray.DataArray, window: int) -> xarray.DataArray:
