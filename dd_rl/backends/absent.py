@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import tempfile
@@ -64,6 +65,9 @@ class AbsentGPU(Accelerator):
 
     def free_memory(self) -> int:
         return int(self._model.memory * float(os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION", _JAX_SHARE)))
+
+    def host_memory_limit(self) -> float:
+        return math.inf  # the GPU's host is not this one
 
     @cached_property
     def device(self) -> Any:

@@ -1,10 +1,13 @@
 """GPUs and TPUs, which wait on kernel launches and so train all their runs at once."""
 
+from __future__ import annotations
+
 import math
 
 from dd_rl.backends.base import Backend, Costs, WaveLimits
+from dd_rl.backends.devices import available_host_memory
 from dd_rl.backends.loops import Loops
-from dd_rl.deferred import jax
+from dd_rl.deferred import jax, jnp
 
 
 class Accelerator(Backend):
@@ -19,6 +22,7 @@ class Accelerator(Backend):
     wave_limits = WaveLimits()
     tile_draws = 1 << 26
     loops = Loops(lane_draws=1 << 20, blocks=True, unroll=4, packed_size=32)
+    has_own_memory = True
 
     def __init__(self, platform: str = "gpu") -> None:
         self.platform = platform
@@ -33,5 +37,19 @@ class Accelerator(Backend):
     def memory_limit(self, host_limit: float = math.inf) -> int:
         return self.free_memory()
 
+    def host_memory_limit(self) -> float:
+        return available_host_memory()
+
     def peak_memory(self, on_devices: int, on_host: int) -> int:
         return on_devices
+
+    def singular_values(self, matrix: jax.Array) -> jax.Array:
+        """cuSOLVER takes a batch of SVDs one by one, past 32 by 32, but a batch of eigenproblems at once.
+
+        The eigenvalues of [[0, A], [Aᵀ, 0]] are ± the singular values of A, and as precise. Those of AᵀA
+        would lose the smaller half of the digits.
+        """
+        tall = matrix if len(matrix) >= matrix.shape[1] else matrix.T
+        square = jnp.linalg.qr(tall, mode="r") if len(tall) > tall.shape[1] else tall
+        zeros = jnp.zeros_like(square)
+        return jnp.abs(jnp.linalg.eigvalsh(jnp.block([[zeros, square], [square.T, zeros]]))[len(square) :])

@@ -58,6 +58,7 @@ class Backend(ABC):
     wave_limits: WaveLimits
     tile_draws: int  # how many random 32-bit numbers a tile may hold at once
     loops = Loops()
+    has_own_memory: bool  # apart from the host's, so that the compiler knows all that it will hold
 
     def devices(self) -> list[Any]:
         """Those that this process trains on."""
@@ -84,6 +85,10 @@ class Backend(ABC):
         Args:
             host_limit: The bytes of the host's memory that this process was given, as by a cluster.
         """
+
+    def host_memory_limit(self) -> float:
+        """The most that a wave may take on the host, where `memory_limit` leaves that open."""
+        return math.inf
 
     @abstractmethod
     def peak_memory(self, on_devices: int, on_host: int) -> int:
@@ -122,3 +127,7 @@ class Backend(ABC):
     def batchable(self, decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """`decompose`, a routine of `jnp.linalg` that takes one matrix, in a form that is safe to `vmap`."""
         return decompose
+
+    def singular_values(self, matrix: jax.Array) -> jax.Array:
+        """Those of `matrix`, in any order."""
+        return self.batchable(jnp.linalg.svdvals)(matrix)

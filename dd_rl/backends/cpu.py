@@ -30,6 +30,7 @@ class CPU(Backend):
     costs = Costs(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8)
     wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
     tile_draws = 1 << 19
+    has_own_memory = False
 
     def devices(self) -> list[Any]:
         """One for each core, unless the user has told JAX how many to make."""

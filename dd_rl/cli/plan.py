@@ -14,7 +14,7 @@ from dd_rl.planning.blueprint import Blueprint
 from dd_rl.planning.footprint import figure_bytes
 from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import Batching
-from dd_rl.planning.resources import memory_budget, parse_memory
+from dd_rl.planning.resources import parse_memory
 from dd_rl.runtime.appraisal import Appraisal, appraise
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -41,11 +41,9 @@ def show_plan(
         kernels: Whether to list the GPU's most frequent kernels.
         as_json: Whether to print JSON in place of text.
     """
-    asked = parse_memory(memory)
-    plan = Plan.of(sweep, batching, asked)
-    budget = memory_budget(asked)
+    plan = Plan.of(sweep, batching, parse_memory(memory))
     if gpu is None:
-        appraisals, figures = [], _estimated_figures(plan, budget)
+        appraisals, figures = [], _estimated_figures(plan)
     else:
         appraisals = appraise(plan, gpu)
         figures = _compiled_figures(plan, gpu, appraisals)
@@ -60,12 +58,12 @@ def show_plan(
         _print_kernels(listed)
 
 
-def _estimated_figures(plan: Plan, budget: int) -> dict[str, Any]:
+def _estimated_figures(plan: Plan) -> dict[str, Any]:
     drawing = figure_bytes(plan.sweep)  # figures are drawn only if they fit
     return {
         "device": plan.device,
         "runs": plan.sweep.runs,
-        "memory_bytes": max(plan.memory_bytes, drawing if drawing <= budget else 0),
+        "memory_bytes": max(plan.memory_bytes, drawing if drawing <= plan.memory else 0),
         "disk_bytes": plan.disk_bytes,
         "waves": [{"runs": len(block.runs), "groups": len(block.groups)} for block in plan.manifest.blocks],
     }

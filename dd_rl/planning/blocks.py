@@ -3,12 +3,12 @@
 import bisect
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from dd_rl.backends import backend
 from dd_rl.errors import InputError
 from dd_rl.planning import costs, footprint
-from dd_rl.planning.blueprint import Blueprints, size_in_bytes
+from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.layout import tile_count
 from dd_rl.planning.modes import by_mode
 from dd_rl.planning.planner import group_seconds, lanes_for
@@ -121,13 +121,51 @@ def _fitting(
     count = 1 if len(groups) <= _FEW_GROUPS else divide_up(compiling, _WAVE_GROUPS)
     most_compiling = divide_up(compiling, count)
 
+    on_host = backend().host_memory_limit()
+
     def fits(wave: Sequence[Group]) -> bool:
         if not started and not _is_responsive(blueprints, wave, most_compiling):
             return False
+        if _run_count(wave) > 1 and footprint.host_bytes(blueprints, wave) > on_host:
+            return False
         return footprint.memory_bytes(blueprints, wave) <= memory
 
-    if fits(groups):
-        return [list(groups)]
+    return [list(groups)] if fits(groups) else _packed(blueprints, groups, fits, memory)
+
+
+def smaller_waves(blueprints: Blueprints, groups: Sequence[Group], share: float) -> list[list[Group]]:
+    """Cut a wave of several runs that has proved too large, whatever the estimate said.
+
+    Args:
+        blueprints: The sweep's.
+        groups: The wave's.
+        share: The most of its memory that a part may take, unless it is a single run. Less than 1.
+    """
+    memory = int(share * footprint.device_bytes(blueprints, groups))
+
+    def fits(wave: Sequence[Group]) -> bool:
+        return _run_count(wave) == 1 or footprint.device_bytes(blueprints, wave) <= memory
+
+    return _packed(blueprints, groups, fits, memory)
+
+
+def shape_of(blueprints: Blueprints, groups: Sequence[Group]) -> Hashable:
+    """Waves of one shape differ only in their runs' numbers.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
+    return tuple((blueprints[group], len(group.runs), group.lanes) for group in groups)
+
+
+def _run_count(wave: Sequence[Group]) -> int:
+    return sum(len(group.runs) for group in wave)
+
+
+def _packed(
+    blueprints: Blueprints, groups: Sequence[Group], fits: Callable[[Sequence[Group]], bool], memory: int
+) -> list[list[Group]]:
     found: list[list[Group]] = []
     wave: list[Group] = []
     for group in groups:
@@ -147,7 +185,7 @@ def _compiling(blueprints: Blueprints, groups: Sequence[Group]) -> int:
 
 def _is_responsive(blueprints: Blueprints, wave: Sequence[Group], most_compiling: int) -> bool:
     """Whether the wave soon starts, and then stops and saves within seconds."""
-    devices, runs = len(backend().devices()), sum(len(group.runs) for group in wave)
+    devices, runs = len(backend().devices()), _run_count(wave)
     if runs <= devices:  # a smaller one would leave devices idle
         return True
     if _compiling(blueprints, wave) > most_compiling:
@@ -189,15 +227,9 @@ def _equal_parts(
 
 def _too_large(blueprints: Blueprints, alone: list[Group], memory: int) -> str:
     blueprint = blueprints[alone[0]]
-    setup, state = blueprint.template, blueprint.state_shapes
-    causes = {
-        "data.transitions" if setup.data else "agent.buffer_size": size_in_bytes(state.actor.memory),
-        "network.hidden": size_in_bytes((state.learner, state.copied_target)),
-        "the lags of churn": size_in_bytes(state.history),
-        "the rows in a batch or rollout": costs.working_bytes(setup) - 16 * setup.parameters(),
-    }
-    needed, cause = footprint.memory_bytes(blueprints, alone), max(causes, key=causes.__getitem__)
-    advice = f"lower {cause}, or allow" if 10 * causes[cause] > needed - memory else "allow"
+    setup, needed = blueprint.template, footprint.memory_bytes(blueprints, alone)
+    cause, size = footprint.largest_part(blueprint)
+    advice = f"lower {cause}, or allow" if 10 * size > needed - memory else "allow"
     return (
         f"a single run of {setup.agent.title()} in {setup.env.title()} needs about {describe_bytes(needed)} "
         f"of memory, and there is {describe_bytes(memory)}; {advice} more with --memory"

@@ -45,7 +45,8 @@ def device_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
         blueprint = blueprints[group]
         state, log = size_in_bytes(blueprint.state_shapes), size_in_bytes(blueprint.log_shapes(schedule))
         total += slot_count(group, devices) * (state + 2 * log)
-        tile = max(tile, group.lanes * (state + costs.working_bytes(blueprint.template)))
+        in_place = 1 < group.lanes == slot_count(group, devices) // devices  # one tile holds them all
+        tile = max(tile, group.lanes * ((0 if in_place else state) + costs.working_bytes(blueprint.template)))
     return total + devices * tile
 
 
@@ -56,8 +57,8 @@ def compiled_bytes(chunk: Any) -> int:
     return memory.argument_size_in_bytes + memory.temp_size_in_bytes + 2 * report
 
 
-def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
-    """The peak on the devices. On the CPU that is the whole process's, with a cold compile cache.
+def host_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    """The peak of the process beside the devices' arrays, with a cold compile cache.
 
     Args:
         blueprints: The sweep's.
@@ -66,7 +67,29 @@ def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
     compiling = sum(_GROUP_BYTES * blueprints[group].template.env.compile_cost for group in groups)
     metrics = sum(len(group.runs) * _metric_bytes(blueprints.sweep, blueprints[group]) for group in groups)
     saving = _SAVING_COPIES * state_bytes(blueprints, groups) + _WRITING_COPIES * min(PENDING_BYTES, metrics)
-    return backend().peak_memory(device_bytes(blueprints, groups), _PROCESS_BYTES + compiling + saving)
+    return int(_PROCESS_BYTES + compiling + saving)
+
+
+def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
+    """The peak on the devices. On the CPU that is the whole process's.
+
+    Args:
+        blueprints: The sweep's.
+        groups: A wave's.
+    """
+    return backend().peak_memory(device_bytes(blueprints, groups), host_bytes(blueprints, groups))
+
+
+def largest_part(blueprint: Blueprint) -> tuple[str, int]:
+    """The setting that takes the most memory in a run like `blueprint`, and its bytes."""
+    setup, state = blueprint.template, blueprint.state_shapes
+    parts = {
+        "data.transitions" if setup.data else "agent.buffer_size": size_in_bytes(state.actor.memory),
+        "network.hidden": size_in_bytes((state.learner, state.copied_target)),
+        "the lags of churn": size_in_bytes(state.history),
+        "the rows in a batch or rollout": costs.working_bytes(setup) - 16 * setup.parameters(),
+    }
+    return max(parts.items(), key=lambda part: part[1])
 
 
 def figure_bytes(sweep: Sweep) -> int:

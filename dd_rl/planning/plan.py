@@ -49,12 +49,14 @@ class Plan:
         sweep: What is to be trained.
         manifest: What its folder should hold, with the blocks.
         blueprints: What tracing has told of its groups.
+        memory: The bytes in which a wave must fit.
         divisions: Each stored block that must be divided, with its parts.
     """
 
     sweep: Sweep
     manifest: Manifest
     blueprints: Blueprints
+    memory: int
     divisions: list[tuple[Block, list[Block]]] = field(default_factory=list)
 
     @staticmethod
@@ -117,7 +119,7 @@ class Plan:
                 owner = own_parts[0].worker % worker.count
                 manifest.blocks.append(block.model_copy(update={"worker": owner}))
         manifest.blocks += in_waves(new_shares, started=False)
-        return Plan(sweep, manifest, blueprints, divisions)
+        return Plan(sweep, manifest, blueprints, budget, divisions)
 
     def groups_of(self, block: Block) -> list[Group]:
         """The groups of `block`, with their lanes chosen again if it was planned for other devices."""

@@ -69,7 +69,7 @@ class Rank(_OfUnits):
 
 def effective_rank(features: jax.Array) -> jax.Array:
     finite = jnp.isfinite(features).all()
-    singular = backend().batchable(jnp.linalg.svdvals)(jnp.where(finite, features, 0))
+    singular = backend().singular_values(jnp.where(finite, features, 0))
     rank = jnp.exp(jax.scipy.special.entr(singular / singular.sum()).sum())
     return jnp.where(finite, jnp.where(singular.sum() > 0, rank, 0), jnp.nan)
 

@@ -1,15 +1,17 @@
 """What a plan's waves would take on a GPU that is not there, found by compiling them for it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from dd_rl.backends.absent import AbsentGPU
 from dd_rl.backends.census import Census
 from dd_rl.planning import footprint
+from dd_rl.planning.blocks import shape_of
 from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
 from dd_rl.program.program import Program
-from dd_rl.store.manifest import Group
+from dd_rl.runtime.shortage import Shortage, check
+from dd_rl.store.manifest import Block, Group
 
 
 class Appraisal(NamedTuple):
@@ -32,20 +34,25 @@ class Appraisal(NamedTuple):
 
 
 def appraise(plan: Plan, gpu: AbsentGPU) -> list[Appraisal]:
-    """Compile each kind of wave once.
+    """Compile each kind of wave once, and split those that prove too large, as training would.
 
     Args:
         plan: Made while `gpu` stood in for the devices.
         gpu: What to compile for.
     """
-    known: dict[Any, Appraisal] = {}
-    appraisals = []
-    for groups in (block.groups for block in plan.manifest.blocks):
-        shape = tuple((plan.blueprints[group], len(group.runs), group.lanes) for group in groups)
-        if shape not in known:
+    known: dict[Hashable, tuple[Any, Census]] = {}
+
+    def fitting(groups: list[Group]) -> list[Appraisal]:
+        if (shape := shape_of(plan.blueprints, groups)) not in known:
             program = Program(plan.sweep, groups, plan.blueprints)
             options = compiler_options(plan.blueprints, groups)
-            compiled, census = gpu.compile(program.lowered([gpu.device]), program.schedule.capacity, options)
-            known[shape] = Appraisal(groups, footprint.compiled_bytes(compiled), census)
-        appraisals.append(known[shape]._replace(groups=groups))
-    return appraisals
+            known[shape] = gpu.compile(program.lowered([gpu.device]), program.schedule.capacity, options)
+        compiled, census = known[shape]
+        try:
+            check(plan, Block(groups=groups), compiled)
+            return [Appraisal(groups, footprint.compiled_bytes(compiled), census)]
+        except Shortage as shortage:
+            waves = shortage.smaller_waves(plan, groups)
+        return [each for wave in waves for each in fitting(wave)]
+
+    return [each for block in plan.manifest.blocks for each in fitting(block.groups)]

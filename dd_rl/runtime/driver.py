@@ -1,7 +1,8 @@
 """Running a sweep: plan it, then train this worker's blocks one after another."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,13 +14,12 @@ from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import Batching, typical_steps
 from dd_rl.planning.resources import Worker, parse_memory
 from dd_rl.program.program import Program
-from dd_rl.runtime import chunks, states
+from dd_rl.runtime import chunks, shortage, states
 from dd_rl.runtime.forecast import Forecast, run_costs
 from dd_rl.runtime.jobs import Submission
 from dd_rl.runtime.preparation import prepare
 from dd_rl.runtime.stopping import Stop, stopping_in_order
 from dd_rl.store.block import BlockWriter
-from dd_rl.store.manifest import Block
 from dd_rl.store.status import Status, marker_of, snapshot
 from dd_rl.sweep import Sweep
 from dd_rl.terminal import Display, counted
@@ -98,8 +98,8 @@ def run_until(
             display.say(remark)
         if worker is None:
             Submission.forget(root)
-        own = [block for block in plan.manifest.blocks if block.worker == place.index]
-        _train(plan, root, own, stop, display, meanwhile)
+        train = partial(_train, root=root, worker=place, stop=stop, display=display, meanwhile=meanwhile)
+        shortage.splitting(train, plan, root, display.say)
         stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
             _wait_for_the_others(root, display)
@@ -109,13 +109,15 @@ def run_until(
 def _train(
     plan: Plan,
     root: Path,
-    blocks: Sequence[Block],
+    worker: Worker,
     stop: Stop,
     display: Display,
     meanwhile: Callable[[], object],
 ) -> None:
     sweep, manifest = plan.sweep, plan.manifest
+    blocks = [block for block in manifest.blocks if block.worker == worker.index]
     markers = {block.name: marker_of(root, manifest, block) for block in blocks}
+    stop.outcome.unsaved = None
     stop.outcome.saved = sum(int(marker.steps.sum()) for marker in markers.values())
     waiting = [block for block in blocks if not markers[block.name].finished.all()]
     if not waiting:
@@ -134,7 +136,7 @@ def _train(
     lengths = {"episode": sweep.episodes or 0, "step": measurements}
     program = None
     for number, block in enumerate(waiting, 1):
-        with BlockWriter(root, block, lengths) as writer:
+        with shortage.watching(block), BlockWriter(root, block, lengths) as writer:
             writer.refuse_if_replanned(manifest)
             marker = markers[block.name] = writer.marker
             reopened = marker.reopen(*manifest.budget, sweep.probe_every)
@@ -147,7 +149,9 @@ def _train(
             marker.notes.worker, marker.notes.device = block.worker, plan.device
             chunks.train(
                 program,
-                states.start(program, writer, reopened, meanwhile),
+                states.start(
+                    program, writer, reopened, meanwhile, partial(shortage.check_program, plan, block)
+                ),
                 writer,
                 Forecast(program, marker, later_cost=sum(costs_left[number:])),
                 stop,

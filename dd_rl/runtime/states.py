@@ -23,7 +23,11 @@ from dd_rl.training.state import State
 
 
 def start(
-    program: Program, writer: BlockWriter, reopened: np.ndarray, meanwhile: Callable[[], Any]
+    program: Program,
+    writer: BlockWriter,
+    reopened: np.ndarray,
+    meanwhile: Callable[[], Any],
+    check: Callable[[Program], None],
 ) -> list[State]:
     """Compile, and return the block's states.
 
@@ -32,11 +36,13 @@ def start(
         writer: Holds the block.
         reopened: For each row, whether it had finished and its budget has been raised.
         meanwhile: Is called while XLA compiles, when Python has nothing else to do.
+        check: Is called after that, before the states are on the devices.
     """
 
     def use_the_wait() -> None:
         in_background(checkpoint.import_orbax)  # where no signal can leave it half imported
         meanwhile()
+        check(program)
 
     marker, started = writer.marker, time.perf_counter()
     saved, migrated = (

@@ -81,9 +81,7 @@ class BlockWriter:
     def refuse_if_replanned(self, planned: Manifest) -> None:
         """A block's lock keeps the plan as it is, but another process may be changing it already."""
         with file_lock(self._root / FOLDER_LOCK):
-            now = Manifest.read(self._root)
-        if self._block not in now.blocks or now.budget != planned.budget:
-            raise InputError(f"another process has changed the sweep in {self._root}, and takes it over")
+            Manifest.read(self._root).refuse_if_taken_over(self._root, planned, [self._block])
 
     @property
     def crowded(self) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -160,6 +161,11 @@ class Manifest(BaseModel):
 
     def same_as(self, other: "Manifest | None") -> bool:
         return other is not None and self.model_dump_json() == other.model_dump_json()
+
+    def refuse_if_taken_over(self, root: Path, planned: "Manifest", blocks: Iterable[Block]) -> None:
+        """Raise an `InputError` unless this one, now in `root`, still has `blocks` as they were `planned`."""
+        if self.budget != planned.budget or any(block not in self.blocks for block in blocks):
+            raise InputError(f"another process has changed the sweep in {root}, and takes it over")
 
     def write(self, root: Path) -> None:
         files.replace(root / FILE, self.model_dump_json().encode())

@@ -9,6 +9,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import dd_rl
+from dd_rl.backends import Accelerator
 from dd_rl.probes.held_out import held_out_step
 from dd_rl.probes.plasticity import effective_rank
 from dd_rl.probes.sharpness import top_eigenvalue
@@ -121,3 +122,13 @@ def test_a_probe_keeps_its_own_schedule_and_measures_the_end(train):
         [True, True, False, True, True, True, False],  # the reset is not churn
         [True] * 6 + [False],
     ]
+
+
+@pytest.mark.parametrize("shape", [(6, 40), (40, 6), (9, 9)])
+def test_an_accelerator_finds_singular_values_as_precisely_with_no_svd(shape):
+    generator, least = np.random.default_rng(0), min(shape)
+    expected = np.append(np.logspace(0, -5, least - 2), [0, 0])
+    left, right = (np.linalg.qr(generator.normal(size=(size, least)))[0] for size in shape)
+    found = jax.jit(Accelerator().singular_values)(matrix := np.float32(left * expected @ right.T))
+    np.testing.assert_allclose(np.sort(found)[::-1], expected, rtol=0, atol=5e-7)
+    assert "svd" not in str(jax.make_jaxpr(Accelerator().singular_values)(matrix))
