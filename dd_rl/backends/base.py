@@ -108,6 +108,15 @@ class Backend(ABC):
         """
         return {}
 
+    def quickest_width(self, units: int, rows: int) -> int:
+        """The width, no less than `units`, to which a dense layer of a lone run is best padded.
+
+        Args:
+            units: The layer's own.
+            rows: How many pass through it in an update.
+        """
+        return units
+
     def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
         """The product of the matrices `left` and `right`."""
         return left @ right

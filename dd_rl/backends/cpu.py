@@ -13,6 +13,7 @@ from dd_rl.backends.devices import available_host_memory, free_host_memory, usab
 from dd_rl.backends.extra_options import extra_options
 from dd_rl.deferred import jax, jnp
 
+VECTOR = 16  # floats
 _CACHE_BYTES = 1 << 20
 _MANY_LANES, _MANY_STEPS = 128, 10_000_000
 _ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
@@ -72,6 +73,12 @@ class CPU(Backend):
             "xla_cpu_experimental_ynn_fusion_type": "",
             "xla_backend_optimization_level": 1,  # higher ones only take longer to compile
         }
+
+    def quickest_width(self, units: int, rows: int) -> int:
+        """Whole vectors. With one row the remainder is scalar code, and with more only shorter vectors."""
+        spare = -units % VECTOR
+        pays = units > VECTOR and (rows == 1 or spare <= VECTOR // 2)
+        return units + spare if pays else units
 
     def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
         from dd_rl.backends.product import product  # which imports JAX

@@ -13,8 +13,9 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from dd_rl.backends.cpu import VECTOR
+
 ARRANGED = "arranged_product"  # the scope of the plain products into which `vmap` turns ours
-_VECTOR = 16  # floats
 _FEW_COLUMNS = 6
 
 
@@ -48,7 +49,7 @@ def _arranged(left: jax.Array, right: jax.Array, *, flips: tuple[bool, bool]) ->
 
     def cost(rows: int, columns: int, moved: int) -> int:
         """In vector instructions. Transposing moves one number at a time."""
-        return rows * inner * (columns // _VECTOR + (columns % _VECTOR).bit_count()) + moved
+        return rows * inner * (columns // VECTOR + (columns % VECTOR).bit_count()) + moved
 
     moved = flips[0] * left.size + flips[1] * right.size
     if cost(rows, columns, moved) <= cost(columns, rows, left.size + right.size - moved + rows * columns):

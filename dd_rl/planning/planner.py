@@ -65,8 +65,21 @@ def plan_groups(
         for part in parts:
             padded = template([_setup_of(sweep, own[0]) for own in part])
             members = [run for own in part for run in own]
-            groups.append(Group(runs=members, lanes=lanes_for(padded, len(members), devices, backend)))
+            lanes = lanes_for(padded, len(members), devices, backend)
+            sizes = _quicker_sizes(padded, backend) if batching == "auto" and lanes == 1 else None
+            groups.append(Group(runs=members, lanes=lanes, padded_to=sizes))
     return groups
+
+
+def _quicker_sizes(setup: Setup, backend: Backend) -> dict[str, tuple[int, ...]] | None:
+    """The network's `sizes`, widened to suit `backend`; or None if they are best as they are."""
+    sizes, rows = setup.network.sizes(), costs.rows_in_update(setup)
+    widened = sizes | {
+        key: tuple(backend.quickest_width(units, rows) for units in widths)
+        for key, widths in sizes.items()
+        if key.endswith("hidden")
+    }
+    return widened if widened != sizes and setup.optimizer.allows_padding() else None
 
 
 def _setup_of(sweep: Sweep, run: int) -> Setup:

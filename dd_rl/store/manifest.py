@@ -53,7 +53,7 @@ class Group(BaseModel):
 
     runs: list[int]
     lanes: int
-    # The network's `sizes`, where a larger group gave these runs their shape. Otherwise it just holds them.
+    # The network's `sizes`, if they are more than just holds these runs: for speed, or from a larger group.
     padded_to: dict[str, tuple[int, ...]] | None = None
 
 

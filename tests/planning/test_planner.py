@@ -58,3 +58,19 @@ def test_many_groups_are_planned_in_linear_work_and_compile_a_few_at_a_time(monk
         blocks = Plan.of(sweep(count), memory=1 << 40).manifest.blocks
         assert [len(block.groups) for block in blocks] == [16] * (count // 16)
     assert counts[1] < 2.2 * counts[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "batching", "hidden"),
+    [
+        ({"agent": "a2c"}, "auto", (48, 48, 8)),
+        ({"agent": "dqn"}, "auto", (36, 48, 8)),
+        ({"agent": "a2c"}, "exact", None),
+        ({"agent": "a2c", "optimizer": {"name": "lamb"}}, "auto", None),  # whose steps padding would change
+    ],
+)
+def test_a_cpu_widens_layers_to_whole_vectors(settings, batching, hidden):
+    settings = settings | {"agent": {"name": settings["agent"]}}
+    sweep = Sweep(**settings, env=FrozenLake(), network={"hidden": [36, 44, 8]}, seeds=2, steps=10_000)
+    (group,) = plan_groups(sweep, batching, 2, CPU())
+    assert (group.padded_to or {}).get("hidden") == hidden
