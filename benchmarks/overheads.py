@@ -49,15 +49,14 @@ def in_turns(sweeps: Mapping[str, dd_rl.Sweep], steps: int) -> dict[str, Timing]
             (block,) = plan.manifest.blocks
             program = Program.of(plan, block)
             recorder = Recorder(program, stack.enter_context(BlockWriter(scratch, block, {})))
-            going[name] = program, recorder, jax.block_until_ready(program.compile(None))
+            program.compile().wait()
+            going[name] = program, recorder
             compiling[name] = time.perf_counter() - started
         for _ in range(steps // TURN):
-            for name, (program, recorder, states) in going.items():
+            for name, (program, recorder) in going.items():
                 started = time.perf_counter()
-                states, reports = program.advance(states, TURN)
-                recorder.take(jax.device_get(reports))
+                recorder.take(program.advance(TURN).result())
                 running[name] += time.perf_counter() - started
-                going[name] = program, recorder, states
     return {name: Timing(compiling[name], running[name]) for name in sweeps}
 
 

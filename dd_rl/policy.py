@@ -81,7 +81,7 @@ def load_policy(
         if run in group.runs
     )
     number = run // len(manifest.axes["seed"])
-    cell, stored = manifest.cells[number], _latest_networks(root, manifest, block, group)
+    cell, stored = manifest.cells[number], _latest_networks(root, manifest, block, run, group)
     network = Network.stored(cell.network).fitted(cell.spaces.observation)
     if network.modules() and sweep is not None:
         network = _users_network(
@@ -161,9 +161,10 @@ def _run_number(axes: dict[str, list[Any]], labels: dict[str, Any]) -> int:
     return int(np.ravel_multi_index(place, tuple(map(len, axes.values()))))
 
 
-def _latest_networks(root: Path, manifest: Manifest, block: Block, group: int) -> Params:
+def _latest_networks(root: Path, manifest: Manifest, block: Block, run: int, group: int) -> Params:
     def latest() -> int:
-        return marker_of(root, manifest, block).notes.checkpoint
+        marker, row = marker_of(root, manifest, block), block.runs.index(run)
+        return marker.notes.checkpoint if marker.steps[row] or marker.diverged[row] else 0
 
     while number := latest():
         try:

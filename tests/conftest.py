@@ -27,8 +27,8 @@ if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(
 
 # For all tests and fixtures, so that a module's shared results have the same rounding as its tests'.
 _usual_options = Program._compiler_options
-Program._compiler_options = lambda self: {
-    name: value for name, value in _usual_options(self).items() if name not in OPTIMISED
+Program._compiler_options = lambda *arguments: {
+    name: value for name, value in _usual_options(*arguments).items() if name not in OPTIMISED
 }
 
 
@@ -36,7 +36,7 @@ Program._compiler_options = lambda self: {
 def optimise_if_marked(request, monkeypatch):
     """Undo the quick flags for the test's own sweeps. Fixtures of a wider scope still compile quickly."""
     if "optimised" in request.keywords:
-        monkeypatch.setattr(Program, "_compiler_options", lambda self: OPTIMISED | _usual_options(self))
+        monkeypatch.setattr(Program, "_compiler_options", lambda *each: OPTIMISED | _usual_options(*each))
 
 
 @pytest.fixture

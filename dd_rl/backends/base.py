@@ -59,6 +59,8 @@ class Backend(ABC):
     tile_draws: int  # how many random 32-bit numbers a tile may hold at once
     loops = Loops()
     has_own_memory: bool  # apart from the host's, so that the compiler knows all that it will hold
+    compiles_apart = False  # whether each group has its own executable, or a wave has one
+    calls_at_once = 1  # of executables, that one device runs side by side
 
     def devices(self) -> list[Any]:
         """Those that this process trains on."""

@@ -32,6 +32,8 @@ class CPU(Backend):
     wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
     tile_draws = 1 << 19
     has_own_memory = False
+    compiles_apart = True
+    calls_at_once = 32  # XLA's limit. Each gets a core, if they come from different threads.
 
     def devices(self) -> list[Any]:
         """One for each core, unless the user has told JAX how many to make."""

@@ -10,7 +10,6 @@ from dd_rl.errors import InputError
 from dd_rl.planning import costs, footprint
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.layout import tile_count
-from dd_rl.planning.modes import by_mode
 from dd_rl.planning.planner import group_seconds, lanes_for
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
@@ -109,13 +108,6 @@ def waves(blueprints: Blueprints, groups: Sequence[Group], memory: int, started:
         memory: The bytes in which each wave must fit.
         started: Whether the runs have a checkpoint. If so, they are parted only for lack of memory.
     """
-    parts = [groups] if started else by_mode(blueprints, groups)
-    return [wave for part in parts for wave in _fitting(blueprints, part, memory, started)]
-
-
-def _fitting(
-    blueprints: Blueprints, groups: Sequence[Group], memory: int, started: bool
-) -> list[list[Group]]:
     # Evenly, so that the last wave is not left with too few runs for the devices.
     compiling = max(1, _compiling(blueprints, groups))
     count = 1 if len(groups) <= _FEW_GROUPS else divide_up(compiling, _WAVE_GROUPS)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from dd_rl.backends import backend
+from dd_rl.planning import costs
 from dd_rl.settings import divide_up
 from dd_rl.store.manifest import Group
-from dd_rl.sweep import Sweep
+from dd_rl.sweep import Setup, Sweep
 from dd_rl.training.log import Schedule
 
 _LOG_BYTES = 64 << 20  # for all runs in one chunk
 _CAPACITIES = [1 << power for power in range(13, 3, -1)]
+_PIECE_SECONDS, _MOST_PIECES = 0.01, 32  # in the longest chunk, and in a group unless there are more cores
 
 
 def tile_count(group: Group) -> int:
@@ -25,6 +27,21 @@ def device_count(groups: Sequence[Group]) -> int:
 def slot_count(group: Group, devices: int) -> int:
     """The runs of `group`, and the spare slots that give each of `devices` as many full tiles."""
     return divide_up(tile_count(group), devices) * group.lanes * devices
+
+
+def piece_count(template: Setup, group: Group) -> int:
+    """Into how many equal pieces a CPU cuts a group, for its threads to take in turn.
+
+    Small pieces keep the cores evenly busy, but each is a call from Python.
+
+    Args:
+        template: What the group's runs share.
+        group: Its runs and lanes.
+    """
+    tiles, cores = tile_count(group), len(backend().devices())
+    seconds = tiles * _CAPACITIES[0] * costs.step_seconds(template, backend(), group.lanes)
+    turns = max(1, min(round(seconds / _PIECE_SECONDS), _MOST_PIECES) // cores)
+    return divide_up(tiles, divide_up(tiles, turns * cores))
 
 
 def schedule_for(sweep: Sweep, groups: Sequence[Group]) -> Schedule:

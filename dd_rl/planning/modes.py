@@ -1,7 +1,4 @@
-"""Which groups call a library for their matrix products, and which compile each loop to one kernel.
-
-The mode is an option of a whole program, so groups that differ in it train in different waves.
-"""
+"""Which groups call a library for their matrix products, and which compile each loop to one kernel."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,41 +17,23 @@ _LARGE_PRODUCT = 1 << 14  # multiply-adds
 _HUGE_STEP = 5000  # operations in an environment's reset and step. Freeway, gymnax's largest, has 4,300.
 
 
-def compiler_options(blueprints: Blueprints, wave: Sequence[Group]) -> dict[str, Any]:
-    """XLA's options for a wave's program.
+def compiler_options(
+    blueprints: Blueprints, wave: Sequence[Group], groups: Sequence[Group] | None = None
+) -> dict[str, Any]:
+    """XLA's options for one executable.
 
     Args:
         blueprints: The sweep's.
-        wave: Its groups. If a stored wave mixes the modes, it gets the library's.
+        wave: The groups that train together.
+        groups: Those in the executable, if it has not all of them.
     """
-    return backend().compiler_options(device_count(wave), any(_library_users(blueprints, wave)))
-
-
-def by_mode(blueprints: Blueprints, groups: Sequence[Group]) -> list[list[Group]]:
-    """Part groups into lists that each need one mode, with the single kernels first.
-
-    Args:
-        blueprints: The sweep's.
-        groups: Those that would otherwise train together.
-    """
-    devices = device_count(groups)
-    if backend().compiler_options(devices, True) == backend().compiler_options(devices, False):
-        return [list(groups)]
-    modes = list(zip(groups, _library_users(blueprints, groups), strict=True))
-    library = [group for group, uses_library in modes if uses_library]
-    others = [group for group, uses_library in modes if not uses_library]
-    if not library or not others:
-        return [list(groups)]
-    # By themselves the others may have cores to spare, which some of them would rather give to the library.
-    return [*by_mode(blueprints, others), library]
-
-
-def _library_users(blueprints: Blueprints, groups: Sequence[Group]) -> list[bool]:
-    cores_each = len(backend().devices()) // device_count(groups)
-    return [
+    devices = device_count(wave)
+    cores_each = len(backend().devices()) // devices
+    uses_library = any(
         _shapes_need_library(blueprints[group].template, cores_each) or _code_needs_library(blueprints[group])
-        for group in groups
-    ]
+        for group in groups or wave
+    )
+    return backend().compiler_options(devices, uses_library)
 
 
 def _shapes_need_library(setup: Setup, cores: int) -> bool:

@@ -36,6 +36,7 @@ class Batch:
         group: Its runs and lanes.
         blueprint: What they share.
         device_order: The order in which tiles are dealt to the devices, so that the first get any extra ones.
+            On a CPU they are dealt to pieces instead.
     """
 
     def __init__(self, sweep: Sweep, group: Group, blueprint: Blueprint, device_order: np.ndarray) -> None:
@@ -124,7 +125,7 @@ class Batch:
             own_budget = budget._replace(episodes=jnp.where(inputs.real, budget.episodes, 0))
             return advance(Run.of(self.template, inputs), self.lanes, schedule, own_budget, steps, state, log)
 
-        if slots == count and count > 1:  # one tile holds them all
+        if slots == count:  # one tile holds them all
             state, log = self.lanes.map(one_run, inputs, state, log)
             return state, Report(state.actor.progress, log)
 

@@ -1,28 +1,38 @@
-"""The compiled program: every group of a block advances in one call, on all devices."""
+"""A wave on the devices: its executables, its states, and the threads that call the one with the other."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dd_rl.backends import backend
 from dd_rl.planning import costs
-from dd_rl.planning.blueprint import Blueprints, numerics
-from dd_rl.planning.layout import device_count, schedule_for
+from dd_rl.planning.blueprint import Blueprints
+from dd_rl.planning.layout import device_count, piece_count, schedule_for
 from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
-from dd_rl.program.background import in_background
 from dd_rl.program.batch import Batch, Report
-from dd_rl.program.compile_cache import compile_cache
-from dd_rl.settings import MAX_STEPS
+from dd_rl.program.compiler import Compiler
+from dd_rl.program.gathering import InRunOrder
+from dd_rl.program.unit import Devices, Function, Unit, sharding
+from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Block, Group
 from dd_rl.sweep import Sweep
-from dd_rl.training.state import Budget, Inputs, State
+from dd_rl.training.state import Budget, State
 
-_SLOTS, _SHARED = PartitionSpec("slots"), PartitionSpec()
+
+class _Piece:
+    """Some slots of a unit, which one call advances."""
+
+    def __init__(self, unit: Unit, number: int) -> None:
+        self.unit, self.number, self.devices = unit, number, unit.pieces[number]
+        self.inputs: list[jax.Array] = []
+        self.state: Future[list[jax.Array]] | None = None  # after the calls that have been queued
+
+    def place(self, trees: Sequence[Any]) -> list[jax.Array]:
+        return jax.device_put(self.unit.piece_of(trees, self.number), sharding(self.devices))
 
 
 class Program:
@@ -39,17 +49,41 @@ class Program:
         self.blueprints = Blueprints(sweep) if blueprints is None else blueprints
         self.devices = backend().devices()[: device_count(groups)]
         self.schedule = schedule_for(sweep, groups)
-        self._mesh = Mesh(np.array(self.devices), ("slots",))
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
-        self._compiled: dict[str, Any] = {}
+        self.compiler = Compiler()
+        self._executables: dict[Hashable, Future[Any]] = {}
+        self._needed: dict[tuple[str, Unit, Devices], Future[Any]] = {}
 
-        self.batches: list[Batch] = []
-        # The devices with the least work so far get the next group's extra tiles.
-        load = np.zeros(len(self.devices))
-        for group in groups:
-            batch = Batch(sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
+        if backend().compiles_apart:
+            self._units, threads = list(map(self._alone, groups)), len(self.devices)
+        else:  # one thread waits for a chunk's reports, while the other queues the next
+            self._units, threads = [self._together()], 2
+        self._threads = ThreadPoolExecutor(threads, "dd-rl training")
+        self._pieces = {
+            unit: [_Piece(unit, each) for each in range(len(unit.pieces))] for unit in self._units
+        }
+        self._unit_of = [unit for unit in self._units for _ in unit.batches]
+        self.batches = [batch for unit in self._units for batch in unit.batches]
+
+    def _alone(self, group: Group) -> Unit:
+        """Its pieces are for any thread to take, so they need only enough devices for all the calls."""
+        blueprint = self.blueprints[group]
+        count = piece_count(blueprint.template, group)
+        homes = self.devices[: divide_up(len(self.devices), backend().calls_at_once)]
+        first = sum(len(each.runs) for each in self.groups[: self.groups.index(group)])
+        pieces = [(homes[(first + number) % len(homes)],) for number in range(count)]
+        batch = Batch(self.sweep, group, blueprint, np.arange(count))
+        return Unit(self.sweep, [batch], self.schedule, pieces, self._compiler_options([group]))
+
+    def _together(self) -> Unit:
+        batches, load = [], np.zeros(len(self.devices))
+        for group in self.groups:
+            # The devices with the least work so far get the next group's extra tiles.
+            batch = Batch(self.sweep, group, self.blueprints[group], np.argsort(load, kind="stable"))
             np.add.at(load, batch.devices, costs.step_seconds(batch.template, backend()))
-            self.batches.append(batch)
+            batches.append(batch)
+        options = self._compiler_options(self.groups)
+        return Unit(self.sweep, batches, self.schedule, [tuple(self.devices)], options)
 
     @classmethod
     def of(cls, plan: Plan, block: Block) -> Self:
@@ -57,125 +91,190 @@ class Program:
         return cls(plan.sweep, plan.groups_of(block), plan.blueprints)
 
     def after(self, previous: "Program | None") -> Self:
-        """Take over what the `previous` wave has compiled, if only its runs were different."""
-        if previous is not None and previous._shape() == self._shape():
-            self._compiled = previous._compiled
+        """Take over what the `previous` wave has compiled, where only its runs were different."""
+        known = {} if previous is None else previous._executables
+        for unit in self._units:
+            for devices in set(unit.pieces):
+                shapes = (make(devices).shape for make in (unit.start, unit.chunk, unit.remeasure))
+                self._executables |= {shape: known[shape] for shape in shapes if shape in known}
         return self
-
-    def _shape(self) -> Any:
-        return self.devices, [(batch.blueprint, batch.lanes, batch.slot_count) for batch in self.batches]
 
     @property
     def is_compiled(self) -> bool:
-        return bool(self._compiled)
+        """Whether `compile` has been called, or an earlier wave has left nothing for it to do."""
+        return all(unit.chunk(unit.pieces[0]).shape in self._executables for unit in self._units)
 
     @property
     def executable(self) -> Any:
-        """The compiled chunk, once `compile` has been called."""
-        return self._compiled["chunk"].result()
-
-    def compile(self, saved: list[State] | None, meanwhile: Callable[[], Any] = lambda: None) -> list[State]:
-        """Compile, and return the states on the devices.
-
-        Args:
-            saved: The states to go on from, in run order; or None for first ones.
-            meanwhile: Is called once XLA is compiling, when Python has nothing else to do.
-        """
-        self._inputs = self._place([batch.inputs for batch in self.batches])
-
-        def start(inputs: list[Inputs]) -> list[State]:
-            return [batch.start(each) for batch, each in zip(self.batches, inputs, strict=True)]
-
-        with compile_cache():
-            # XLA compiles the first program while Python traces the second.
-            if saved is None:
-                starting = self._compiling(self._sharded(start, _SLOTS), self._inputs)
-            compiling = self._compiling(*self._chunk())
-            meanwhile()
-            compiling.result()
-            if saved is None:
-                return starting.result()(self._inputs)
-        # Each is dropped from the host as soon as the devices have it.
-        return [self._place(batch.to_slots(saved.pop(0))) for batch in self.batches]
+        """The compiled chunk of the first group, and so on an accelerator of all. It waits for it."""
+        return self._executable("chunk", self._units[0], self._units[0].pieces[0]).result()
 
     def lowered(self, devices: Sequence[Any]) -> Any:
-        """The chunk, lowered from shapes alone, for `devices` that need not be present."""
-        self._mesh = Mesh(np.array(devices), ("slots",))
-        function, *arguments = self._chunk()
-        with numerics(self.sweep):
-            return function.lower(*arguments)
+        """An accelerator's chunk, lowered from shapes alone, for `devices` that need not be present."""
+        (unit,) = self._units
+        return unit.chunk(tuple(devices)).source.lower()
 
-    def _chunk(self) -> tuple[Any, ...]:
-        """The function, and then the shapes of its arguments."""
-
-        def chunk(states: list[State], inputs: list[Inputs], budget: Budget, steps: jax.Array) -> Any:
-            return _unzipped(
-                batch.advance(self.schedule, budget, steps, own_inputs, state)
-                for batch, own_inputs, state in zip(self.batches, inputs, states, strict=True)
-            )
-
-        states, inputs = [], []
-        for batch in self.batches:
-            in_slots = partial(jax.tree.map, partial(self._abstract, batch.slot_count))
-            states.append(in_slots(batch.blueprint.state_shapes))
-            inputs.append(in_slots(jax.tree.map(lambda leaf: leaf[0], batch.inputs)))
-        sharded = self._sharded(chunk, (_SLOTS, _SLOTS, _SHARED, _SHARED), donate=0)
-        return sharded, states, inputs, self.budget, np.int32(0)
-
-    def remeasure(self, states: list[State], chosen: list[np.ndarray]) -> tuple[list[State], list[Report]]:
-        """Measure again the runs whose budget has been raised, and return the new states and reports.
+    def compile(self, saved: list[State] | None = None) -> Self:
+        """Begin to compile, a group after another, and return at once.
 
         Args:
-            states: Each group's. They are used up.
+            saved: The states to go on from, in run order; or None for first ones. Each is taken from the
+                list as soon as the devices have it.
+        """
+        for unit in self._units:
+            for devices in dict.fromkeys(unit.pieces):
+                for name in ("chunk", "start") if saved is None else ("chunk",):
+                    self._executable(name, unit, devices)
+        for unit, pieces in self._pieces.items() if saved is not None else ():
+            placed: list[list[jax.Array]] = [[] for _ in pieces]
+            for batch in unit.batches:
+                in_slots = batch.to_slots(saved.pop(0))  # type: ignore[union-attr]
+                for piece, leaves in zip(pieces, placed, strict=True):
+                    leaves += piece.place([in_slots])
+            for piece, leaves in zip(pieces, placed, strict=True):
+                piece.state = Future()
+                piece.state.set_result(leaves)
+        return self
+
+    def compiled(self) -> np.ndarray:
+        """For each group, whether it could train now. Raises the error of any that failed to compile."""
+        waiting = set()
+        for (_, unit, _), executable in self._needed.items():
+            if executable.done():
+                executable.result()
+            else:
+                waiting.add(unit)
+        return np.array([unit not in waiting for unit in self._unit_of])
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Until another function is compiled, for at most so many `seconds`. With None, until all are."""
+        pending = [each for each in self._needed.values() if not each.done()]
+        if seconds is None:
+            wait(pending)
+        else:
+            wait(pending, seconds, FIRST_COMPLETED)
+
+    def advance(self, steps: int, moving: Sequence[bool] | None = None) -> "Future[list[Report | None]]":
+        """Queue a chunk, and return each group's future report, on the host; or None if it stood still.
+
+        Args:
+            steps: How far to go, if the schedule has room for that many.
+            moving: For each group, whether it should. By default all do.
+        """
+        units = [unit for index, unit in enumerate(self._unit_of) if moving is None or moving[index]]
+        shared = [*self.budget, np.int32(min(steps, self.schedule.capacity))]
+        calls = {
+            unit: [self._call("chunk", piece, shared) for piece in self._begun(unit)]
+            for unit in sorted(dict.fromkeys(units), key=_seconds_for_a_piece, reverse=True)
+        }
+        return self._reports(calls, has_episodes=True)
+
+    def remeasure(self, chosen: Sequence[np.ndarray]) -> "Future[list[Report | None]]":
+        """Measure again the runs whose budget has been raised. Returns what `advance` does.
+
+        Args:
             chosen: For each group, whether each of its runs is one of those.
         """
+        in_slots, calls = [batch.to_slots(own) for batch, own in zip(self.batches, chosen, strict=True)], {}
+        for unit in self._units:
+            own = [slots for slots, owner in zip(in_slots, self._unit_of, strict=True) if owner is unit]
+            calls[unit] = [
+                self._call("remeasure", piece, list(self.budget), piece.place(own))
+                for piece in self._begun(unit)
+            ]
+        return self._reports(calls, has_episodes=False)
 
-        def again(states: list[State], inputs: list[Inputs], chosen: list[jax.Array], budget: Budget) -> Any:
-            return _unzipped(
-                batch.remeasure(self.schedule, budget, slots, own_inputs, state)
-                for batch, slots, own_inputs, state in zip(self.batches, chosen, inputs, states, strict=True)
-            )
+    def has_state(self, index: int) -> bool:
+        """Whether the group at `index` has been given a state, or been asked for one."""
+        return self._pieces[self._unit_of[index]][0].state is not None
 
-        slots = self._place([batch.to_slots(each) for batch, each in zip(self.batches, chosen, strict=True)])
-        arguments = states, self._inputs, slots, self.budget
-        with compile_cache():
-            sharded = self._sharded(again, (_SLOTS, _SLOTS, _SLOTS, _SHARED), donate=0)
-            return self._compiling(sharded, *arguments).result()(*arguments)
+    def state(self, index: int) -> State:
+        """That of the group at `index`, after the queued chunks. It can be read until another is queued.
 
-    def _compiling(self, function: Any, *arguments: Any) -> Any:
-        if function.__name__ not in self._compiled:
-            with numerics(self.sweep):
-                lowered = function.lower(*arguments)
-            self._compiled[function.__name__] = in_background(lowered.compile, self._compiler_options())
-        return self._compiled[function.__name__]
-
-    def advance(self, states: list[State], steps: int) -> tuple[list[State], list[Report]]:
-        """Start a chunk, and return its future states and reports at once.
-
-        Args:
-            states: Each group's. They are used up.
-            steps: How far to go, if the schedule has room for that many.
+        Its arrays are `InRunOrder`, which `jax.device_get` turns into NumPy's.
         """
-        return self.executable(
-            states, self._inputs, self.budget, np.int32(min(steps, self.schedule.capacity))
-        )
+        unit, batch = self._unit_of[index], self.batches[index]
+        pieces = [piece.state.result() for piece in self._begun(unit)]  # type: ignore[union-attr]
+        states = [unit.states_from(leaves)[unit.batches.index(batch)] for leaves in pieces]
+        return jax.tree.map(lambda *leaves: InRunOrder(leaves, batch.slots), *states)
 
-    def _sharded(self, function: Callable[..., Any], specs: Any, donate: int | None = None) -> Any:
-        # Runs are independent, so devices never communicate.
-        mapped = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=_SLOTS, check_vma=False)
-        return jax.jit(mapped, donate_argnums=donate)
+    def edit(self, change: Callable[[State, Batch], State]) -> None:
+        """Replace each state by `change(state, its group)`. That sees some of the slots, on the devices."""
+        for unit in self._units:
+            for piece in self._begun(unit):
+                leaves = piece.state.result()  # type: ignore[union-attr]
+                leaves[:] = jax.tree.leaves(list(map(change, unit.states_from(leaves), unit.batches)))
 
-    def _abstract(self, slots: int, leaf: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(
-            (slots, *leaf.shape), leaf.dtype, sharding=NamedSharding(self._mesh, _SLOTS)
-        )
+    def close(self) -> None:
+        """Give up all work that has not begun, and the states."""
+        self.compiler.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._pieces.clear()
 
-    def _place(self, tree: Any) -> Any:
-        return jax.device_put(tree, NamedSharding(self._mesh, _SLOTS))
+    def _executable(self, name: str, unit: Unit, devices: Devices) -> Future[Any]:
+        if (name, unit, devices) not in self._needed:
+            function: Function = getattr(unit, name)(devices)
+            if function.shape not in self._executables:
+                self._executables[function.shape] = self.compiler.compile(function.source)
+            self._needed[name, unit, devices] = self._executables[function.shape]
+        return self._needed[name, unit, devices]
 
-    def _compiler_options(self) -> dict[str, Any]:
-        return compiler_options(self.blueprints, self.groups)
+    def _begun(self, unit: Unit) -> list[_Piece]:
+        """The unit's pieces, with their inputs and at least a future state."""
+        for piece in self._pieces[unit]:
+            if not piece.inputs:
+                piece.inputs = piece.place([batch.inputs for batch in unit.batches])
+            if piece.state is None:
+                self._call("start", piece, [])
+        return self._pieces[unit]
+
+    def _call(self, name: str, piece: _Piece, shared: list[Any], own: Sequence[Any] = ()) -> Future[Any]:
+        """The threads take calls in order, so the one that this waits for has already been taken."""
+        executable = self._executable(name, piece.unit, piece.devices)
+        before, after = piece.state, Future[list[jax.Array]]()
+
+        def call() -> list[np.ndarray]:
+            state = [] if before is None else before.result()
+            state, report = executable.result()(state, [*piece.inputs, *own], shared)
+            after.set_result(state)
+            jax.block_until_ready(report or state)
+            return list(map(np.asarray, report))
+
+        def pass_on(task: Future[Any]) -> None:
+            if task.cancelled():
+                after.cancel()
+            elif not after.done():
+                after.set_exception(task.exception())
+
+        piece.state, task = after, self._threads.submit(call)
+        task.add_done_callback(pass_on)
+        return task
+
+    def _reports(self, calls: dict[Unit, list[Future[Any]]], has_episodes: bool) -> Future[Any]:
+        def collect() -> list[Report | None]:
+            reports: list[Report | None] = []
+            for unit in self._units:
+                if unit not in calls:
+                    reports += [None] * len(unit.batches)
+                    continue
+                pieces = [call.result() for call in calls[unit]]
+                leaves = (
+                    pieces[0] if len(pieces) == 1 else list(map(np.concatenate, zip(*pieces, strict=True)))
+                )
+                reports += unit.reports_from(leaves, has_episodes)
+            return reports
+
+        # In a thread of its own, since one of the pool's would leave a core idle while it waits.
+        collector = ThreadPoolExecutor(1)
+        reports = collector.submit(collect)
+        collector.shutdown(wait=False)
+        return reports
+
+    def _compiler_options(self, groups: Sequence[Group]) -> dict[str, Any]:
+        return compiler_options(self.blueprints, self.groups, groups)
 
 
-def _unzipped(results: Iterable[tuple[State, Report]]) -> tuple[list[Any], ...]:
-    return tuple(map(list, zip(*results, strict=True)))
+def _seconds_for_a_piece(unit: Unit) -> float:
+    """The longest go first, so that the threads end a chunk together."""
+    batch = unit.batches[0]
+    return costs.step_seconds(batch.template, backend()) * batch.slot_count / len(unit.pieces)

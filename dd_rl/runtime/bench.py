@@ -3,9 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
 
 from dd_rl.backends import backend
@@ -13,7 +12,6 @@ from dd_rl.errors import InputError
 from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.footprint import device_bytes
 from dd_rl.planning.layout import device_count
-from dd_rl.planning.modes import by_mode
 from dd_rl.planning.planner import Batching, plan_groups
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import step_costs
@@ -63,15 +61,15 @@ class Trial:
     def compile(self) -> float:
         """Returns the seconds that it took."""
         started = time.perf_counter()
-        states = jax.block_until_ready(self.program.compile(None))
+        self.program.compile().wait()
         seconds = time.perf_counter() - started
-        self._states = [_past_warm_up(*each) for each in zip(states, self.templates, strict=True)]
+        self.program.edit(lambda state, batch: _past_warm_up(state, batch.template))
         self.advance(1)  # the first call also sets the program up
         return seconds
 
     def advance(self, steps: int) -> np.ndarray:
         """Train for `steps`, wait for it, and return `[(steps, episodes), group]`: the totals so far."""
-        self._states, reports = self.program.advance(self._states, steps)
+        reports = filter(None, self.program.advance(steps).result())
         counts = [(report.progress.steps, report.progress.episodes) for report in reports]
         return np.array([[np.asarray(each).sum(dtype=np.int64) for each in pair] for pair in counts]).T
 
@@ -107,22 +105,20 @@ def speeds(sweep: Sweep, batching: Batching = "auto") -> Iterator[Speed]:
             longest = max(longest, time.perf_counter() - now)
 
 
-class _Timing(NamedTuple):
-    """Of some groups that share a program. The arrays have an entry for each."""
-
-    step_seconds: np.ndarray  # for a step of all its runs
-    time_limits: np.ndarray
-    episode_steps: np.ndarray
-    runs_timed: int
-    compile_seconds: float
-
-
 def _speed(sweep: Sweep, batching: Batching) -> Speed:
-    blueprints = Blueprints(sweep)
-    groups = plan_groups(sweep, batching, len(backend().devices()), backend())
-    timings = [_timing(blueprints, part) for part in by_mode(blueprints, groups)]
-    step_seconds = np.concatenate([each.step_seconds for each in timings])
-    episode_steps = np.concatenate([each.episode_steps for each in timings])
+    """The planner's costs carry a trial's time over to the runs that were not in it."""
+    blueprints, devices = Blueprints(sweep), len(backend().devices())
+    groups = plan_groups(sweep, batching, devices, backend())
+    sample, trial = _sample(blueprints, groups, devices)
+    compile_seconds = trial.compile()
+    steps, episodes = trial.rates(_TRIAL_SECONDS)
+    if not steps.any():
+        raise InputError("the runs diverged at once, so there is nothing to time; lower agent.learning_rate")
+    cost_per_second = steps @ step_costs(blueprints, sample) * device_count(groups) / device_count(sample)
+    # For each group: the time for a step of all its runs, and its episodes' greatest and mean lengths.
+    step_seconds = step_costs(blueprints, groups) * [len(group.runs) for group in groups] / cost_per_second
+    limits = np.array([blueprints[group].template.env.time_limit() for group in groups], float)
+    episode_steps = np.minimum(limits, steps.sum() / episodes.sum() if episodes.any() else np.inf)
 
     def seconds(episode_length: np.ndarray) -> float:
         steps = sweep.last_step if sweep.episodes is None else sweep.episodes * episode_length
@@ -131,30 +127,12 @@ def _speed(sweep: Sweep, batching: Batching) -> Speed:
     return Speed(
         seeds=len(sweep.seeds),
         runs=sweep.runs,
-        runs_timed=sum(each.runs_timed for each in timings),
-        steps_per_second=sweep.runs / step_seconds.sum(),
-        compile_seconds=sum(each.compile_seconds for each in timings),
-        seconds=seconds(episode_steps),
-        longest_seconds=seconds(np.concatenate([each.time_limits for each in timings])),
-        episode_steps=float(episode_steps.mean()),
-    )
-
-
-def _timing(blueprints: Blueprints, groups: Sequence[Group]) -> _Timing:
-    """The planner's costs carry a trial's time over to the runs that were not in it."""
-    sample, trial = _sample(blueprints, groups, len(backend().devices()))
-    compile_seconds = trial.compile()
-    steps, episodes = trial.rates(_TRIAL_SECONDS)
-    if not steps.any():
-        raise InputError("the runs diverged at once, so there is nothing to time; lower agent.learning_rate")
-    cost_per_second = steps @ step_costs(blueprints, sample) * device_count(groups) / device_count(sample)
-    limits = np.array([blueprints[group].template.env.time_limit() for group in groups], float)
-    return _Timing(
-        step_seconds=step_costs(blueprints, groups) * [len(group.runs) for group in groups] / cost_per_second,
-        time_limits=limits,
-        episode_steps=np.minimum(limits, steps.sum() / episodes.sum() if episodes.any() else np.inf),
         runs_timed=sum(len(group.runs) for group in sample),
+        steps_per_second=sweep.runs / step_seconds.sum(),
         compile_seconds=compile_seconds * len(groups) / len(sample),
+        seconds=seconds(episode_steps),
+        longest_seconds=seconds(limits),
+        episode_steps=float(episode_steps.mean()),
     )
 
 

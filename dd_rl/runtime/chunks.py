@@ -3,11 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 
-import jax
-
-from dd_rl.program.background import in_background
 from dd_rl.program.batch import Report
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import Forecast
@@ -16,14 +13,13 @@ from dd_rl.runtime.recorder import Recorder
 from dd_rl.runtime.states import save
 from dd_rl.runtime.stopping import PATIENCE_SECONDS, Stop
 from dd_rl.store.block import BlockWriter
-from dd_rl.training.state import State
 
 _SAVING_SHARE = 0.025  # under the 3% that is promised, since a save's time varies
+_POLL_SECONDS = 0.2  # between looks at the signals
 
 
 def train(
     program: Program,
-    states: list[State],
     writer: BlockWriter,
     forecast: Forecast,
     stop: Stop,
@@ -32,8 +28,7 @@ def train(
     """Until the block is finished, or a signal asks for a stop.
 
     Args:
-        program: The block's, compiled.
-        states: Its groups', on the devices. They are used up.
+        program: The block's, which may still be compiling.
         writer: Takes its metrics and checkpoints.
         forecast: Is told of each chunk.
         stop: The signals. Its outcome is kept up to date.
@@ -41,18 +36,30 @@ def train(
     """
     marker, outcome = writer.marker, stop.outcome
     recorder, pace = Recorder(program, writer), Pace(program, marker)
-    running: deque[list[Report]] = deque()
+    running: deque[Future[list[Report | None]]] = deque()
     last_chunk = last_save = time.perf_counter()
     saved_steps, saving_seconds = int(marker.steps.sum()), 0.0
 
-    def record_oldest() -> None:
+    def queue() -> None:
+        """A second chunk is queued too, so that the devices never wait for the host."""
+        while not stop.signals and any(pace.moving) and len(running) < (1 if pace.next_is_long else 2):
+            outcome.unsaved = outcome.unsaved or 0
+            running.append(program.advance(*pace.take()))
+
+    def lap() -> float:
         nonlocal last_chunk
+        seconds, last_chunk = time.perf_counter() - last_chunk, time.perf_counter()
+        return seconds
+
+    def record_oldest() -> None:
         reports = _wait_for(running.popleft(), stop)
         recorder.take(reports)
         outcome.unsaved = int(marker.steps.sum()) - saved_steps
-        seconds, last_chunk = time.perf_counter() - last_chunk, time.perf_counter()
+        # While both go on, compiling and training divide the time as they do the cores.
+        seconds, compiling = lap(), program.compiler.share_of_time()
+        marker.notes.compile_seconds += compiling * seconds
         pace.observe(seconds, reports)
-        forecast.observe(seconds)
+        forecast.observe((1 - compiling) * seconds)
         writer.announce()
         # Ctrl-C also ends a pipe's reader, and writing to it would then prevent the save.
         if not stop.signals:
@@ -65,21 +72,34 @@ def train(
         interval = 0 if pace.next_is_long else program.sweep.checkpoint_seconds
         return last_chunk - last_save >= max(interval, saving_seconds / _SAVING_SHARE)
 
+    def await_compiling(everything: bool) -> None:
+        while not stop.signals and not pace.has_all and (everything or not any(pace.moving)):
+            program.wait(_POLL_SECONDS)
+            pace.admit(program.compiled())
+        marker.notes.compile_seconds += lap()
+        program.compiler.share_of_time()
+
     with stop.held():
         while True:
-            # A second chunk is queued, so that the devices never wait for the host.
-            while not running or (len(running) < 2 and not stop.signals and not pace.next_is_long):
-                outcome.unsaved = outcome.unsaved or 0
-                states, reports = program.advance(states, pace.take())
-                running.append(reports)
-            record_oldest()
+            if not pace.has_all:
+                pace.admit(program.compiled())
+                if not running and not any(pace.moving):
+                    await_compiling(everything=False)
+            queue()
+            if running:
+                record_oldest()
             if not is_time_to_save():
                 continue
             while running:
                 record_oldest()
+            if not pace.has_all and not stop.signals:  # only a stop is worth a save that lacks some groups
+                await_compiling(everything=True)
+                continue
+            if stop.signals and outcome.unsaved is None:
+                return
             with stop.saving:
                 with writer.commit() as path:
-                    save(program, states, path)
+                    save(program, path)
                 outcome.saved, outcome.unsaved = outcome.saved + (outcome.unsaved or 0), None
             saved_steps, saving_seconds = int(marker.steps.sum()), time.perf_counter() - last_chunk
             last_chunk = last_save = time.perf_counter()
@@ -87,10 +107,9 @@ def train(
                 return
 
 
-def _wait_for(reports: list[Report], stop: Stop) -> list[Report]:
+def _wait_for(reports: "Future[list[Report | None]]", stop: Stop) -> list[Report | None]:
     """A chunk cannot be cut short, and a single iteration or measurement may take minutes."""
-    arriving = in_background(jax.device_get, reports)
-    while not wait([arriving], timeout=0.2).done:
+    while not wait([reports], timeout=_POLL_SECONDS).done:
         if stop.seconds_waited > PATIENCE_SECONDS:
             raise stop
-    return arriving.result()
+    return reports.result()

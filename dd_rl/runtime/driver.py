@@ -1,7 +1,7 @@
 """Running a sweep: plan it, then train this worker's blocks one after another."""
 
 import time
-from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -77,11 +77,10 @@ def run_until(
     progress: bool,
     memory: int | float | str | None,
     worker: tuple[int, int] | str | None,
-    meanwhile: Callable[[], object] = lambda: None,
 ) -> Path:
     """`run`, for a caller that already receives the signals in `stop`. Returns the folder.
 
-    `meanwhile` is called while XLA compiles. The other arguments are `run`'s.
+    The other arguments are `run`'s.
     """
     root = (sweep.default_folder if out is None else Path(out)).expanduser().resolve()
     budget, place = parse_memory(memory), Worker.of(worker)
@@ -98,7 +97,7 @@ def run_until(
             display.say(remark)
         if worker is None:
             Submission.forget(root)
-        train = partial(_train, root=root, worker=place, stop=stop, display=display, meanwhile=meanwhile)
+        train = partial(_train, root=root, worker=place, stop=stop, display=display)
         shortage.splitting(train, plan, root, display.say)
         stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
@@ -112,7 +111,6 @@ def _train(
     worker: Worker,
     stop: Stop,
     display: Display,
-    meanwhile: Callable[[], object],
 ) -> None:
     sweep, manifest = plan.sweep, plan.manifest
     blocks = [block for block in manifest.blocks if block.worker == worker.index]
@@ -147,16 +145,15 @@ def _train(
                 wave = f"wave {number} of {len(waiting)}: " if len(waiting) > 1 else ""
                 display.begin(f"Compiling {wave}{counted(len(block.groups), 'group')} of runs")
             marker.notes.worker, marker.notes.device = block.worker, plan.device
-            chunks.train(
-                program,
-                states.start(
-                    program, writer, reopened, meanwhile, partial(shortage.check_program, plan, block)
-                ),
-                writer,
-                Forecast(program, marker, later_cost=sum(costs_left[number:])),
-                stop,
-                lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
-            )
+            with closing(program):
+                states.start(program, writer, reopened, partial(shortage.check_program, plan, block))
+                chunks.train(
+                    program,
+                    writer,
+                    Forecast(program, marker, later_cost=sum(costs_left[number:])),
+                    stop,
+                    lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
+                )
 
 
 def _wait_for_the_others(root: Path, display: Display) -> None:

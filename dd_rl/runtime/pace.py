@@ -108,34 +108,56 @@ class Pace:
         self._groups = [
             _Group(batch, marker, own, first) for batch, own in zip(program.batches, rows, strict=True)
         ]
-        self._under_way: deque[int] = deque()
+        self._admitted = np.zeros(len(self._groups), bool)
+        self._under_way: deque[tuple[int, list[bool]]] = deque()
         self._plan()
+
+    @property
+    def moving(self) -> list[bool]:
+        """For each group, whether the next chunk is for it."""
+        return [own and group.going.any() for own, group in zip(self._admitted, self._groups, strict=True)]
+
+    @property
+    def has_all(self) -> bool:
+        """Whether every group has been admitted."""
+        return bool(self._admitted.all())
+
+    def admit(self, compiled: np.ndarray) -> None:
+        """Let the groups that are `compiled` train. As that takes some short chunks, they join in crowds."""
+        if compiled.all() or not any(self.moving) or compiled.sum() >= 2 * self._admitted.sum():
+            self._admitted = compiled
+            self._plan()
 
     @property
     def next_is_long(self) -> bool:
         """Whether the next chunk may keep a stop waiting, as one slow iteration or measurement does."""
         return self._next_seconds > _LONG_SECONDS
 
-    def take(self) -> int:
-        """The steps of the next chunk, which now counts as under way."""
-        self._under_way.append(self.chunk_steps)
+    def take(self) -> tuple[int, list[bool]]:
+        """The steps of the next chunk, which now counts as under way, and which groups take them."""
+        self._under_way.append((self.chunk_steps, self.moving))
         self._plan()
         return self._under_way[-1]
 
-    def observe(self, seconds: float, reports: Sequence[Report]) -> None:
+    def observe(self, seconds: float, reports: Sequence[Report | None]) -> None:
         """Note that the oldest chunk under way has ended.
 
         Args:
             seconds: How long it took.
             reports: What it handed to the host.
         """
-        steps = self._under_way.popleft()
+        steps, _ = self._under_way.popleft()
         for group, report in zip(self._groups, reports, strict=True):
-            group.observe(steps, seconds, report)
+            if report is not None:
+                group.observe(steps, seconds, report)
         self._plan()
 
     def _plan(self) -> None:
-        ahead = [(group, *group.after(self._under_way)) for group in self._groups if group.going.any()]
+        ahead = [
+            (group, *group.after(steps for steps, moving in self._under_way if moving[index]))
+            for index, (group, moves) in enumerate(zip(self._groups, self.moving, strict=True))
+            if moves
+        ]
         reaches = [
             speed.kind.reach(start, owed, speed.amount_in(self._chunk_seconds)).min()
             for group, start, owed in ahead

@@ -26,16 +26,16 @@ class Recorder:
         stops = np.cumsum([len(batch.runs) for batch in program.batches])
         self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
-    def take(self, reports: Sequence[Report], keeping_latest: bool = False) -> None:
+    def take(self, reports: Sequence[Report | None], keeping_latest: bool = False) -> None:
         """Record a chunk.
 
         Args:
-            reports: One for each group, which have come to the host.
+            reports: One for each group, or None if it stood still.
             keeping_latest: Whether they only measure again, and the stored values should stand.
         """
         marker, program = self._writer.marker, self._program
         for batch, rows, report in zip(program.batches, self.rows, reports, strict=True):
-            if marker.finished[rows].all():
+            if report is None or marker.finished[rows].all():
                 continue
             progress, names = batch.to_runs(report.progress), batch.blueprint.statistic_names
             batch.template.env.refuse_if_faulty(progress.fault)

@@ -1,8 +1,8 @@
 """A block's states: the first ones, and to and from its checkpoints."""
 
 import time
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from dd_rl.errors import InputError
 from dd_rl.planning.plan import Plan
-from dd_rl.program.background import in_background
+from dd_rl.program.batch import Batch
 from dd_rl.program.program import Program
 from dd_rl.runtime.recorder import Recorder
 from dd_rl.store import checkpoint, commits, migrations
@@ -23,73 +23,50 @@ from dd_rl.training.state import State
 
 
 def start(
-    program: Program,
-    writer: BlockWriter,
-    reopened: np.ndarray,
-    meanwhile: Callable[[], Any],
-    check: Callable[[Program], None],
-) -> list[State]:
-    """Compile, and return the block's states.
+    program: Program, writer: BlockWriter, reopened: np.ndarray, check: Callable[[Program], None]
+) -> None:
+    """Begin to compile, and give the program the block's states.
 
     Args:
         program: The block's.
         writer: Holds the block.
         reopened: For each row, whether it had finished and its budget has been raised.
-        meanwhile: Is called while XLA compiles, when Python has nothing else to do.
-        check: Is called after that, before the states are on the devices.
+        check: Is called before the states are on the devices.
     """
-
-    def use_the_wait() -> None:
-        in_background(checkpoint.import_orbax)  # where no signal can leave it half imported
-        meanwhile()
-        check(program)
-
     marker, started = writer.marker, time.perf_counter()
-    saved, migrated = (
-        _restore(program, writer.checkpoint_path()) if marker.notes.checkpoint else (None, False)
-    )
-    states = program.compile(saved, use_the_wait)
+    check(program)
+    recorder, saved, migrated = Recorder(program, writer), None, False
+    if marker.notes.checkpoint:
+        begun = [(marker.steps[rows] > 0).any() or marker.diverged[rows].any() for rows in recorder.rows]
+        saved, migrated = _restore(program, writer.checkpoint_path(), begun)
+    program.compile(saved)
+    program.compiler.afterwards(checkpoint.import_orbax)  # where no signal can leave it half imported
     if reopened.any():
-        recorder = Recorder(program, writer)
-        states, reports = program.remeasure(states, [reopened[rows] for rows in recorder.rows])
+        reports = program.remeasure([reopened[rows] for rows in recorder.rows]).result()
         # An older version's closing measurement stands, since today's would be taken on other states.
-        recorder.take(jax.device_get(reports), keeping_latest=migrated)
+        recorder.take(reports, keeping_latest=migrated)
     marker.notes.compile_seconds += time.perf_counter() - started
-    return states
 
 
-def save(program: Program, states: list[State], path: Path) -> None:
-    """Write a checkpoint.
+def save(program: Program, path: Path) -> None:
+    """Write a checkpoint. A group that a stop found still compiling has zeros in it.
 
     Args:
-        program: The block's.
-        states: Its groups', on the devices.
+        program: The block's, with no chunk under way.
         path: The new checkpoint's folder.
     """
-    groups = [
-        {name: _InRunOrder(leaf, batch.slots) for name, leaf in by_name(state.named()).items()}
-        for batch, state in zip(program.batches, states, strict=True)
+    states = [
+        program.state(index) if program.has_state(index) else _zeros(batch)
+        for index, batch in enumerate(program.batches)
     ]
-    checkpoint.write(path, groups, commits.previous_path(path))
+    checkpoint.write(path, [by_name(state.named()) for state in states], commits.previous_path(path))
 
 
-class _InRunOrder:
-    """An array on the devices, without its spare slots. Only the part that is asked for is gathered."""
+def _zeros(batch: Batch) -> State:
+    def zeros(leaf: Any) -> np.ndarray:
+        return np.broadcast_to(np.zeros((), leaf.dtype), (len(batch.runs), *leaf.shape))
 
-    def __init__(self, array: jax.Array, slots: np.ndarray) -> None:
-        self.shape, self.dtype = (len(slots), *array.shape[1:]), array.dtype
-        self._array, self._slots = array, slots
-
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        slots = self._slots[key[0]]
-        shape = np.broadcast_to(0, self.shape)[key].shape
-        result = np.empty(shape, self.dtype)
-        # On a CPU, NumPy can view one device's share where it is, but would copy the whole array.
-        for shard in self._array.addressable_shards:
-            start, stop, _ = shard.index[0].indices(len(self._array))
-            here = (start <= slots) & (slots < stop)
-            result[here] = np.asarray(shard.data)[slots[here] - start, *key[1:]]
-        return result
+    return jax.tree.map(zeros, batch.blueprint.state_shapes)
 
 
 def refuse_misfits(root: Path, plan: Plan, blocks: Iterable[Block]) -> None:
@@ -109,16 +86,17 @@ def refuse_misfits(root: Path, plan: Plan, blocks: Iterable[Block]) -> None:
                 _fitted_arrays(path, arrays, {name: shapes[name] for name in shapes if name in arrays})
 
 
-def _restore(program: Program, path: Path) -> tuple[list[State], bool]:
-    """The groups' states, and whether an older version saved them."""
-    stored, first_states = checkpoint.Checkpoint(path), cache(partial(program.compile, None))
+def _restore(program: Program, path: Path, begun: Sequence[bool]) -> tuple[list[State], bool]:
+    """The groups' states, and whether an older version saved them. Those not `begun` get first ones."""
+    stored = checkpoint.Checkpoint(path)
 
     def first(index: int) -> Arrays:
-        return by_name(program.batches[index].to_runs(first_states()[index]).named())
+        return by_name(jax.device_get(program.state(index)).named())
 
     states, migrated = [], False
     for index, batch in enumerate(program.batches):
-        group, named = stored.group(index), batch.blueprint.state_shapes.named()
+        group = stored.group(index) if begun[index] else first(index)
+        named = batch.blueprint.state_shapes.named()
         arrays = migrations.completed(group, partial(first, index))
         migrated |= arrays is not group
         leaves = _fitted_arrays(path, arrays, dict.fromkeys(arrays) | by_name(named))

@@ -98,6 +98,8 @@ class Checkpoint:
             if stored[BUFFER].layout != (shape, chunk_shape):
                 return {}
             before = stored[STEPS][:]
+        if not before.any():  # the group had not begun, and what was stored for it is zeros
+            return {}
         written = _written_slices(before, steps, shape[1], chunk_shape[1])
         in_chunk = np.logical_or.reduceat(written, np.arange(0, shape[0], chunk_shape[0]))
         places = [(*place, *[0] * (len(shape) - 2)) for place in np.argwhere(~in_chunk).tolist()]

@@ -107,8 +107,8 @@ def compilations(monkeypatch, optimise_if_marked):
     """The number of devices and the options of each program that is compiled."""
     seen, options = [], Program._compiler_options
 
-    def noted(program):
-        seen.append((len(program.devices), options(program)))
+    def noted(program, groups):
+        seen.append((len(program.devices), options(program, groups)))
         return seen[-1][1]
 
     monkeypatch.setattr(Program, "_compiler_options", noted)

@@ -21,12 +21,12 @@ def test_priming_adds_its_updates_once(agent, counts):
     priming = dd_rl.Priming(updates=64, transitions=32)
     sweep = dd_rl.Sweep(**playing(agent), network={"hidden": [8]}, interventions=priming, steps=48, seeds=4)
     program = program_of(sweep)
-    states = program.compile(None)
     seen, before = {}, 0
     while 48 not in seen:
-        states, _ = program.advance(states, 1)
-        (updates,) = (leaf for leaf in jax.tree.leaves(states[0].learner.optimizer) if leaf.dtype == np.int32)
-        progress = states[0].actor.progress
+        program.advance(1)
+        state = jax.device_get(program.state(0))
+        (updates,) = (leaf for leaf in jax.tree.leaves(state.learner.optimizer) if leaf.dtype == np.int32)
+        progress = state.actor.progress
         # However much priming is owed, the shortest chunk makes one iteration's updates.
         assert updates[0] - before <= sweep.setups[0].experience.updates
         before = int(updates[0])

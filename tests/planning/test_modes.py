@@ -6,13 +6,10 @@ import pytest
 
 import dd_rl
 from dd_rl import A2C, DQN, FrozenLake, Sweep
-from dd_rl.backends import CPU, Accelerator, backend
+from dd_rl.backends import CPU, backend
 from dd_rl.backends.operations import operations_in
 from dd_rl.planning import modes
-from dd_rl.planning.blocks import waves
-from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.plan import Plan
-from dd_rl.planning.planner import plan_groups
 from dd_rl.probes import Probe
 from tests.toy_envs import Treadmill
 
@@ -50,12 +47,13 @@ def sweep_of(**settings):
 
 
 def planned(**settings):
-    """Each wave's runs, and whether it calls the library."""
+    """Each group's runs, and whether it calls the library."""
     plan, found = Plan.of(sweep_of(**settings), "exact"), []
-    for block in plan.manifest.blocks:
-        options = modes.compiler_options(plan.blueprints, block.groups)
+    (block,) = plan.manifest.blocks
+    for group in block.groups:
+        options = modes.compiler_options(plan.blueprints, block.groups, [group])
         assert options in (CPU().compiler_options(2, True), CPU().compiler_options(2, False))
-        found.append((block.runs, options == CPU().compiler_options(2, True)))
+        found.append((group.runs, options == CPU().compiler_options(2, True)))
     return found
 
 
@@ -69,19 +67,11 @@ def test_products_that_are_not_ours_go_to_the_library(settings):
 
 
 def test_a_huge_environment_gets_the_library_and_leaves_the_others_alone():
-    assert planned(agent=A2C(), env=[Huge, FrozenLake()]) == [([2, 3], False), ([0, 1], True)]
+    assert planned(agent=A2C(), env=[Huge, FrozenLake()]) == [([0, 1], True), ([2, 3], False)]
 
 
-def test_a_wide_network_trains_apart_unless_that_would_divide_a_checkpoint_or_gain_nothing(monkeypatch):
-    grid = {"network.hidden": [[8], [800]]}
-    assert planned(grid=grid) == [([0, 1], False), ([2, 3], True)]
-
-    sweep = sweep_of(grid=grid)
-    blueprints, groups = Blueprints(sweep), plan_groups(sweep, "exact", 2, CPU())
-    assert waves(blueprints, groups, memory=1 << 40, started=True) == [groups]
-    assert modes.compiler_options(blueprints, groups) == CPU().compiler_options(2, True)
-    monkeypatch.setattr(modes, "backend", Accelerator)
-    assert modes.by_mode(blueprints, groups) == [groups]
+def test_a_wide_network_gets_the_library_and_shares_its_wave():
+    assert planned(grid={"network.hidden": [[8], [800]]}) == [([0, 1], False), ([2, 3], True)]
 
 
 def test_planning_does_not_trace_the_loop_of_built_in_runs(monkeypatch):

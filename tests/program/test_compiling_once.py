@@ -19,9 +19,9 @@ def test_nothing_is_traced_or_compiled_after_the_first_chunk(tmp_path, monkeypat
     monkeypatch.setattr(type(backend()), "wave_limits", WaveLimits(runs=4 / len(backend().devices())))
     advance, compilations = Program.advance, []
 
-    def counted(program, states, steps):
+    def counted(program, *arguments):
         compilations.append(caplog.text.count("Compiling "))
-        return advance(program, states, steps)
+        return advance(program, *arguments)
 
     monkeypatch.setattr(Program, "advance", counted)
     grid = {"agent.learning_rate": [0.1, 0.01, 0.001], "agent.gamma": [0.5, 0.9]}

@@ -13,9 +13,8 @@ from dd_rl.settings import MAX_STEPS
 from tests.helpers import program_of
 
 
-def compiled(**settings):
-    program = program_of(Sweep(**{"env": FrozenLake(), "network": {"hidden": [8]}, **settings}))
-    return program, program.compile(None)
+def dqn_program(**settings):
+    return program_of(Sweep(**{"env": FrozenLake(), "network": {"hidden": [8]}, **settings}))
 
 
 def innermost_lines(hlo):
@@ -35,26 +34,23 @@ def innermost_lines(hlo):
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_updates_stay_behind_a_branch_and_the_buffer_is_not_copied(monkeypatch, lanes):
     monkeypatch.setattr(planner, "lanes_for", lambda *_: lanes)
-    program, states = compiled(agent=DQN(buffer_size=7777, warmup_steps=100), seeds=12, steps=10_000)
+    program = dqn_program(agent=DQN(buffer_size=7777, warmup_steps=100), seeds=12, steps=10_000)
     loop = innermost_lines(program.executable.as_text())
     assert " conditional(" in loop
     touches = re.findall(r"= u32\[[\d,]*7777[\d,]*\]\S* ([\w-]+)\(", loop)
     assert set(touches) <= {"parameter", "get-tuple-element", "bitcast", "fusion", "dynamic-update-slice"}
     assert "dynamic-update-slice" in touches
 
-    states, _ = program.advance(states, 1000)
-    (updates,) = (leaf for leaf in jax.tree.leaves(states[0].learner.optimizer) if leaf.dtype == np.int32)
+    program.advance(1000)
+    optimizer = jax.device_get(program.state(0)).learner.optimizer
+    (updates,) = (leaf for leaf in jax.tree.leaves(optimizer) if leaf.dtype == np.int32)
     assert (updates == (1000 - 100) // 4).all()
 
 
 def test_the_clock_is_right_up_to_the_step_limit():
-    program, states = compiled(agent=DQN(), steps=MAX_STEPS, probe_every=MAX_STEPS // 2 - 100)
-    state = jax.device_get(states[0])
-    progress = state.actor.progress._replace(steps=np.int32([MAX_STEPS - 1000]))
-    states = program.compile(
-        [state._replace(actor=state.actor._replace(progress=progress), measured=np.int32([1]))]
-    )
-    _, (report,) = program.advance(states, 5000)
+    program = dqn_program(agent=DQN(), steps=MAX_STEPS, probe_every=MAX_STEPS // 2 - 100)
+    state = jax.device_get(program.state(0)).with_progress(steps=np.int32([MAX_STEPS - 1000]))
+    (report,) = program.compile([state._replace(measured=np.int32([1]))]).advance(5000).result()
     assert report.progress.steps == MAX_STEPS
     assert report.log.records.stop[0, :2].tolist() == [2, 3]
 
@@ -77,7 +73,7 @@ def test_memory_does_not_grow_with_the_budget_and_too_much_is_refused_before_com
 
 @pytest.mark.parametrize("precision", ["highest", "default"])
 def test_the_precision_reaches_the_program_and_the_results(train, precision):
-    program, _ = compiled(agent=DQN(), steps=10, precision=precision)
+    program = dqn_program(agent=DQN(), steps=10, precision=precision)
     assert ("highest" in program.executable.as_text()) == (precision == "highest")
     assert train(agent=DQN(), steps=10, precision=precision).matmul_precision == precision
 
@@ -86,7 +82,7 @@ def test_the_precision_reaches_the_program_and_the_results(train, precision):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU's HLO")
 def test_an_update_does_not_copy_the_priorities():
     agent = {"name": "dqn", "priority_exponent": 0.6, "buffer_size": 10**6}
-    program, _ = compiled(agent=agent, env={"name": "CartPole-v1"}, steps=2000)
+    program = dqn_program(agent=agent, env={"name": "CartPole-v1"}, steps=2000)
     hlo = program.executable.as_text()
     assert "f32[62500,16]" in hlo
     assert not re.search(r"f32\[62500,16\]\S* copy\(", hlo)

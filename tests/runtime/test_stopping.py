@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-import threading
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,12 +36,12 @@ class Simulation:
         self.priming_at, self.priming_left = priming
         self.stop, self.now, self.step = Stop(), 0.0, 0
         self.chunks, self.saves, self.after_chunk = [], [], lambda: None
-        self.program.advance = self.advance
+        self.program.advance, self.hangs = self.advance, lambda _: False
         patch.setattr(chunks, "time", SimpleNamespace(perf_counter=lambda: self.now))
         patch.setattr(chunks, "Recorder", lambda *_: self)
         patch.setattr(chunks, "save", self.save)
 
-    def advance(self, states, steps):
+    def advance(self, steps, moving):
         seconds = 1e-3
         for _ in range(steps):
             if self.step == self.priming_at and self.priming_left:
@@ -52,14 +52,17 @@ class Simulation:
         self.chunks.append(seconds)
         owed = self.priming_left if self.step == self.priming_at else 0
         progress = Progress(self.step, 0, False, rounds_left=np.array([owed]))
-        return states, [Report(progress, seconds)]
+        reports = Future()
+        if not self.hangs(progress):
+            reports.set_result([Report(progress, seconds)])
+        return reports
 
     def take(self, reports):
         ((progress, seconds),) = reports
         self.marker.steps[:], self.now = progress.steps, self.now + seconds
         self.marker.finished[:] = progress.steps >= self.program.sweep.steps
 
-    def save(self, program, states, path):
+    def save(self, program, path):
         path.mkdir(parents=True)
         self.saves.append(self.step)
 
@@ -67,7 +70,7 @@ class Simulation:
         with BlockWriter(self.folder, self.block, {}) as writer:
             self.marker = writer.marker
             forecast = Forecast(self.program, writer.marker, 0)
-            chunks.train(self.program, [], writer, forecast, self.stop, self.after_chunk)
+            chunks.train(self.program, writer, forecast, self.stop, self.after_chunk)
 
     def committed_steps(self):
         marker = Marker.read(self.block.folder(self.folder) / FILE)
@@ -164,19 +167,17 @@ def test_work_is_saved_before_a_measurement_that_is_known_to_be_long(simulate):
 
 @pytest.mark.parametrize(("checkpoint_seconds", "kept"), [(1e9, "no checkpoint yet"), (3, "steps are saved")])
 def test_a_stop_that_cannot_wait_says_what_was_lost(simulate, monkeypatch, checkpoint_seconds, kept):
-    simulation, over = simulate(after_warm_up, checkpoint_seconds=checkpoint_seconds), threading.Event()
+    simulation = simulate(after_warm_up, checkpoint_seconds=checkpoint_seconds)
 
-    def hang_at_last(reports):
-        if reports[0].progress.steps > 5500:
+    def hangs(progress):
+        if progress.steps > 5500:
             simulation.stop.receive(signal.SIGTERM, None)
-            over.wait()
-        return reports
+        return progress.steps > 5500
 
-    monkeypatch.setattr(chunks, "jax", SimpleNamespace(device_get=hang_at_last))
+    simulation.hangs = hangs
     monkeypatch.setattr(chunks, "PATIENCE_SECONDS", 0)
     with pytest.raises(Stop):
         simulation.train()
-    over.set()
     outcome = simulation.stop.outcome
     assert outcome.saved == simulation.committed_steps()
     assert outcome.saved + outcome.unsaved == simulation.marker.steps[0]

@@ -14,10 +14,9 @@ from tests.helpers import policy_of, program_of
 def learners(agent, env, chunks, **settings):
     """One run's learner at the start, and after each chunk."""
     program = program_of(Sweep(agent=agent, env=env, network={"hidden": [4]}, steps=sum(chunks), **settings))
-    states = program.compile(None)
     for steps in (*chunks, 0):
-        yield program.batches[0].to_runs(states[0]).learner
-        states, _ = program.advance(states, steps)
+        yield jax.device_get(program.state(0)).learner
+        program.advance(steps)
 
 
 @pytest.mark.parametrize(
