@@ -24,7 +24,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,mujoco]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,atari,box2d,mujoco]'
 	touch $@ .venv/run-installed
 
 .venv/peers-installed: pyproject.toml | $(BIN)/python

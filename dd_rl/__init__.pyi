@@ -17,6 +17,7 @@ from .distributions import Gaussian as Gaussian
 from .distributions import pick as pick
 from .envs import DMControl as DMControl
 from .envs import FrozenLake as FrozenLake
+from .envs import Gymnasium as Gymnasium
 from .envs import Gymnax as Gymnax
 from .envs import MaximizationBias as MaximizationBias
 from .envs import ProceduralLake as ProceduralLake

@@ -7,7 +7,7 @@ lazy-loader cannot do this: for a submodule such as `jax.numpy` it imports the p
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["chex", "jax", "jnp", "nn", "optax"]
+__all__ = ["chex", "gymnasium", "jax", "jnp", "nn", "optax"]
 
 
 class _Deferred:
@@ -21,8 +21,10 @@ class _Deferred:
 if TYPE_CHECKING:
     import chex
     import flax.linen as nn
+    import gymnasium
     import jax
     import jax.numpy as jnp
     import optax
 else:
     chex, jax, jnp, nn, optax = map(_Deferred, ("chex", "jax", "jax.numpy", "flax.linen", "optax"))
+    gymnasium = _Deferred("gymnasium")

@@ -1,7 +1,7 @@
 """What an environment shows to an agent, and takes from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Box:
     """Real arrays of one shape. As actions they are vectors, whose -1 and 1 are the environment's bounds."""
 
     shape: tuple[int, ...]
+    pixels: bool = field(default=False, repr=False)  # whether they are bytes, which a network divides by 255
 
     @property
     def size(self) -> int:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from dd_rl.backends.loops import Loops
 from dd_rl.deferred import jax, jnp
 
@@ -76,6 +78,10 @@ class Backend(ABC):
             steps: The most that a run takes.
         """
 
+    def hosted_lanes(self, runs: int, working_bytes: int, steps: int) -> int:
+        """`lanes`, if each step of a tile is a call to the host."""
+        return self.lanes(runs, working_bytes, steps)
+
     @abstractmethod
     def free_memory(self) -> int:
         """Bytes that all local devices together can still allocate."""
@@ -134,6 +140,22 @@ class Backend(ABC):
     def argsort(self, random_bits: jax.Array) -> jax.Array:
         """`jnp.argsort` of the `uint32` array `random_bits`, along its last axis."""
         return jnp.argsort(random_bits)
+
+    def call_host(self, fill: Callable[..., None], result: Any, *arguments: jax.Array) -> jax.Array:
+        """An array that Python computes. Under `vmap` there is one call, and every array has the new axes.
+
+        Args:
+            fill: Takes an array to fill, and then the `arguments`, each as something that NumPy can view.
+            result: The shape and type of that array.
+            *arguments: The first is a vector.
+        """
+
+        def filled(*arrays: Any) -> np.ndarray:
+            array = np.empty((*arrays[0].shape[:-1], *result.shape), result.dtype)
+            fill(array, *arrays)
+            return array
+
+        return jax.pure_callback(filled, result, *arguments, vmap_method="broadcast_all")
 
     def batchable(self, decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """`decompose`, a routine of `jnp.linalg` that takes one matrix, in a form that is safe to `vmap`."""

@@ -16,6 +16,7 @@ from dd_rl.deferred import jax, jnp
 VECTOR = 16  # floats
 _CACHE_BYTES = 1 << 20
 _MANY_LANES, _MANY_STEPS = 128, 10_000_000
+_MOST_HOSTED_LANES = 16
 _ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _SINGLE_KERNEL_LOOPS = {
     "xla_cpu_small_while_loop_byte_threshold": str(2**40),
@@ -48,6 +49,11 @@ class CPU(Backend):
             return 1
         tiles = math.ceil(runs / most)
         return math.ceil(runs / tiles)
+
+    def hosted_lanes(self, runs: int, working_bytes: int, steps: int) -> int:
+        """A call costs more than a small network's step, so as many runs share one as the cache holds."""
+        most = min(_MOST_HOSTED_LANES, max(1, _CACHE_BYTES // working_bytes))
+        return math.ceil(runs / math.ceil(runs / most))
 
     def free_memory(self) -> int:
         return available_host_memory()
@@ -113,6 +119,14 @@ class CPU(Backend):
         along = partial(jnp.take_along_axis, axis=-1, mode="promise_in_bounds")
         first = by_low_bits(random_bits)
         return along(first, by_low_bits(along(random_bits, first) >> 32 - position_bits))
+
+    def call_host(self, fill: Callable[..., None], result: Any, *arguments: jax.Array) -> jax.Array:
+        """The arrays are in the host's memory already, so nothing is copied."""
+        from jax.experimental.buffer_callback import buffer_callback
+
+        return buffer_callback(lambda _, *arrays: fill(*arrays), result, vmap_method="broadcast_all")(
+            *arguments
+        )
 
     def batchable(self, decompose: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """LAPACK gets one matrix at a time.

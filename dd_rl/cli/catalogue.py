@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dd_rl import agents, envs, interventions, probes
+from dd_rl.envs.base import WRAPPERS
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.envs.gymnax_like import gymnax_ids
+from dd_rl.envs.wrappers import Wrappers
 from dd_rl.errors import InputError, suggestion
 from dd_rl.experience import Data
 from dd_rl.networks import Network
@@ -36,6 +38,10 @@ def _entry(section: str, names: list[str], cls: type[Settings]) -> Entry:
         for name, field in cls.model_fields.items()
         if name not in ("label", "network", "optimizer", "interventions") and not field.is_required()
     }
+    if issubclass(cls, envs.Environment):  # they have an entry of their own
+        defaults = {
+            name: value for name, value in defaults.items() if name not in WRAPPERS or value is not None
+        }
     if issubclass(cls, agents.Agent) and cls.is_neural:
         defaults |= dotted(cls.table_defaults)
     return Entry(section, names, _summary(cls), defaults)
@@ -55,9 +61,11 @@ def _entries() -> Iterator[Entry]:
         yield _entry("Interventions", [name], intervention)
     for name, probe in probes.BUILT_IN.items():
         yield _entry("Probes", [name], probe)
+    yield _entry("Environments", ["any environment"], Wrappers)
     for name, env in envs.BUILT_IN.items():
         yield _entry("Environments", [name], env)
     yield _entry("DM Control environments (the `mujoco` extra)", TASKS, envs.DMControl)
+    yield _entry("Gymnasium environments", ["Gymnasium"], envs.Gymnasium)
     for name in gymnax_ids():
         made = envs.Gymnax(name=name)
         yield Entry("gymnax environments", [name], _summary(made.source()), made.defaults())

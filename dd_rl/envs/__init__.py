@@ -4,6 +4,7 @@ from dd_rl.envs.base import Environment, Outcome
 from dd_rl.envs.dm_control import DMControl
 from dd_rl.envs.finite import FiniteEnvironment
 from dd_rl.envs.frozen_lake import FrozenLake
+from dd_rl.envs.gymnasium import Gymnasium
 from dd_rl.envs.gymnax_like import Gymnax
 from dd_rl.envs.overestimation import MaximizationBias, Roulette
 from dd_rl.envs.procedural_lake import ProceduralLake
@@ -22,6 +23,7 @@ __all__ = [
     "Environment",
     "FiniteEnvironment",
     "FrozenLake",
+    "Gymnasium",
     "Gymnax",
     "MaximizationBias",
     "Outcome",

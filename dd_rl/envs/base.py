@@ -14,14 +14,30 @@ from dd_rl.metric import Metric
 from dd_rl.settings import Named
 from dd_rl.spaces import Spaces
 
+WRAPPERS = frozenset({"sticky_actions", "action_repeat", "frame_stack", "clip_rewards", "levels"})
+
 
 class Outcome(NamedTuple):
+    """One step. Agents learn from `reward` and `terminated`, which may differ from what is recorded."""
+
     state: Any
     observation: jax.Array
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
     fault: Any = None  # 0, or a key of `Environment.faults`
+    score: Any = None  # the reward to record, if agents learn from another
+    over: Any = None  # whether the game has ended, if it can go on after `terminated`, as after a lost life
+    abandoned: Any = None  # whether the step could not be taken, so that its episode is cut short unrecorded
+
+    def recorded_reward(self) -> jax.Array:
+        return self.reward if self.score is None else self.score
+
+    def ends_game(self) -> jax.Array:
+        return self.terminated if self.over is None else self.over
+
+    def ends_episode(self) -> jax.Array:
+        return self.ends_game() | self.truncated
 
 
 class Behaviour(NamedTuple):
@@ -44,13 +60,32 @@ class Solver(Protocol):
 
 
 class Environment(Named):
-    """One copy of an environment. The engine batches it."""
+    """One copy of an environment. The engine batches it.
+
+    Where a subclass has a setting with one of these names, the name means its own.
+
+    Args:
+        sticky_actions: The chance that a step takes the previous action in place of the chosen one.
+        action_repeat: How many of the environment's steps each action lasts. Their rewards are summed.
+        frame_stack: How many of the latest observations an agent sees.
+        clip_rewards: Whether agents learn from rewards that are clipped to ±1. Recorded ones never are.
+        levels: Every training episode starts from one of so many seeds.
+    """
+
+    # `Wrappers` checks these, if they do not turn out to be the environment's own.
+    sticky_actions: Any = None
+    action_repeat: Any = None
+    frame_stack: Any = None
+    clip_rewards: Any = None
+    levels: Any = None
 
     draws: ClassVar[int] = 2  # the length of `random_bits`, for a step and the reset that may follow it
     # These two affect only speed.
     compile_cost: ClassVar[int] = 1  # of a group of its runs, in ordinary groups
     suits_library: ClassVar[bool] = False  # whether, like physics, it is slower in a loop that is one kernel
-    # What the variables of `statistics`, `value_summaries` and `measure` mean, by name.
+    on_host: ClassVar[bool] = False  # whether its steps are calls from the compiled program to the host
+    has_test_levels: ClassVar[bool] = False  # whether `test_reset` starts on levels that training never meets
+    # What the variables of `statistics`, `value_summaries`, `counts` and `measure` mean, by name.
     metrics: ClassVar[Mapping[str, Metric]] = {}
 
     @abstractmethod
@@ -64,6 +99,10 @@ class Environment(Named):
         """The environment as the runs with this seed meet it."""
         return self
 
+    def for_run(self, number: jax.Array) -> Self:
+        """The environment of the run with this number. Only one that is `on_host` is told."""
+        return self
+
     @abstractmethod
     def reset(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
         """A first state and its observation."""
@@ -74,12 +113,61 @@ class Environment(Named):
 
     def step(self, state: Any, action: jax.Array, random_bits: jax.Array) -> tuple[Outcome, Any, jax.Array]:
         """The step's outcome, then the state and observation to go on from: new ones if the episode ended."""
+        return self.step_then(state, action, random_bits, random_bits)
+
+    def step_then(
+        self, state: Any, action: jax.Array, random_bits: jax.Array, start_bits: jax.Array
+    ) -> tuple[Outcome, Any, jax.Array]:
+        """`step`, with any new episode as `reset(start_bits)` gives it."""
         outcome = self.move(state, action, random_bits)
-        ended = outcome.terminated | outcome.truncated
+        ended = outcome.ends_episode()
         state, observation = jax.tree.map(
-            lambda new, old: jnp.where(ended, new, old), self.reset(random_bits), outcome[:2]
+            lambda new, old: jnp.where(ended, new, old), self.reset(start_bits), outcome[:2]
         )
         return outcome, state, observation
+
+    def resting(self, state: Any, condition: jax.Array) -> Any:
+        """The state to step from, where `condition` says whether the outcome is going to be discarded.
+
+        A simulator on the host must then stay where it is.
+        """
+        return state
+
+    def test_reset(self, random_bits: jax.Array) -> tuple[Any, jax.Array]:
+        """Like `reset`, but to a held-out level."""
+        return self.reset(random_bits)
+
+    def samples_test_levels(self) -> bool:
+        """Whether evaluation should also play from `test_reset`."""
+        return False
+
+    def wrapper_settings(self) -> dict[str, Any]:
+        """Those of the `WRAPPERS` that are set, and are not its own."""
+        fields, ours = type(self).model_fields, Environment.model_fields
+        names = (name for name in WRAPPERS if fields[name].annotation is ours[name].annotation)
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def unwrapped(self) -> Environment:
+        """The one that holds the settings."""
+        return self
+
+    def numbers(self) -> dict[str, float]:
+        constant = self.wrapper_settings()
+        return {name: value for name, value in super().numbers().items() if name not in constant}
+
+    def resolved(self) -> dict[str, Any]:
+        return _without_unset_wrappers(super().resolved())
+
+    def resolved_defaults(self) -> dict[str, Any]:
+        return _without_unset_wrappers(super().resolved_defaults())
+
+    def default_network(self) -> Mapping[str, Any]:
+        """Settings of `[network]` that suit it, for a sweep that does not give them."""
+        return {}
+
+    def counts(self, states: Any) -> dict[str, jax.Array]:
+        """Its own scalars about the `states` of a run's copies, at every measurement."""
+        return {}
 
     def all_observations(self) -> np.ndarray | None:
         """Those of every state in which an agent can come to act, if they can be listed."""
@@ -123,6 +211,10 @@ class Environment(Named):
     def value_summaries(self, action_values: jax.Array) -> dict[str, jax.Array]:
         """Measurements of an agent's action values `[held-out state, action]` that this problem is about."""
         return {}
+
+
+def _without_unset_wrappers(table: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in table.items() if value is not None or name not in WRAPPERS}
 
 
 def look_up(table: np.ndarray, index: jax.Array) -> jax.Array:

@@ -35,17 +35,23 @@ _DOMAINS = {
 TASKS = [domain + task for domain, tasks in _DOMAINS.items() for task in tasks.split()]
 
 
+def log_mujocos_warnings() -> None:
+    """It would write MUJOCO_LOG.TXT into the working folder."""
+    import mujoco
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+
+
 @cache
 def _load(name: str) -> tuple[Any, Any]:
     """The task, and the shapes of its state."""
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints about the GPU back ends that it lacks
-            import mujoco
             from mujoco_playground import dm_control_suite
     except ModuleNotFoundError:
         raise mistake("name", f"{name} needs MuJoCo; install dd-rl with its `mujoco` extra") from None
-    if mujoco.get_mju_user_warning() is None:  # it would write MUJOCO_LOG.TXT into the working folder
-        mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+    log_mujocos_warnings()
     task = dm_control_suite.load(name, config_overrides={"impl": "jax"})
     return task, jax.eval_shape(task.reset, jax.random.PRNGKey(0))
 
@@ -93,10 +99,12 @@ class DMControl(Environment):
         reward = jnp.where(after.done > 0, jnp.nan, rewards.sum())
         return Outcome((leaves, time), after.obs, reward, jnp.bool_(False), time >= self.time_limit())
 
-    def step(self, state: Any, action: jax.Array, random_bits: jax.Array) -> tuple[Outcome, Any, jax.Array]:
+    def step_then(
+        self, state: Any, action: jax.Array, random_bits: jax.Array, start_bits: jax.Array
+    ) -> tuple[Outcome, Any, jax.Array]:
         # A reset costs as much as a step, and a run with one environment can branch around it.
         outcome = self.move(state, action, random_bits)
         state, observation = jax.lax.cond(
-            outcome.truncated, lambda: self.reset(random_bits), lambda: outcome[:2]
+            outcome.truncated, lambda: self.reset(start_bits), lambda: outcome[:2]
         )
         return outcome, state, observation

@@ -57,6 +57,7 @@ class ProceduralLake(Solvable):
     draws: ClassVar[int] = 4
     compile_cost: ClassVar[int] = 3  # its solvers outweigh the rest
     constants: ClassVar[frozenset[str]] = frozenset({"hole_density", "dense_hole_density", "slippery"})
+    has_test_levels: ClassVar[bool] = True
     metrics: ClassVar[Mapping[str, Metric]] = METRICS
 
     _walk: Any = PrivateAttr(None)  # two random bits, from `for_seed`
@@ -156,6 +157,10 @@ class ProceduralLake(Solvable):
 
     def reset(self, random_bits: jax.Array) -> tuple[jax.Array, jax.Array]:
         return self._standing(self._training_place(random_bits), jnp.int32(0))
+
+    def test_reset(self, random_bits: jax.Array) -> tuple[jax.Array, jax.Array]:
+        place = self.places("test", noise.below(random_bits[_LEVEL], self.test_levels))
+        return self._standing(place, jnp.int32(0))
 
     def any_state(self, random_bits: jax.Array) -> tuple[jax.Array, jax.Array]:
         place = self._training_place(random_bits)

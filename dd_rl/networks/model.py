@@ -174,6 +174,8 @@ class Model(Architecture):
         if isinstance(space, Box):
             leading = observations.shape[: observations.ndim - len(space.shape)]
             rows = self.normalizer(observations) if self.normalizer else observations.astype(jnp.float32)
+            if space.pixels and not self.normalizer:
+                rows = rows / 255
             rows = rows.reshape(-1, *space.shape)
         else:
             leading, rows = observations.shape, observations.ravel()

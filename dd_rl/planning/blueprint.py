@@ -122,7 +122,8 @@ class Blueprint:
             advance(Run.of(template, inputs), Lanes(1), _SHORTEST, Budget(one, one), one, state, log)
 
         own = jax.tree.map(lambda leaf: leaf[0], self.inputs([template]))
-        inputs = Inputs(np.uint32(0), *own, np.True_)  # type: ignore[call-arg, arg-type]
+        number = np.uint32(0) if template.env.on_host else None
+        inputs = Inputs(np.uint32(0), *own, np.True_, number)  # type: ignore[call-arg, arg-type]
         operations = None
         doing = f"running {template.agent.kind()} in {template.env.kind()}"
         if template.agent.needs_bounds and not template.env.spaces().bounded:

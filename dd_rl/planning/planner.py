@@ -111,7 +111,8 @@ def lanes_for(setup: Setup, runs: int, devices: int, backend: Backend) -> int:
         devices: How many there are.
         backend: Their kind.
     """
-    return backend.lanes(divide_up(runs, devices), costs.working_bytes(setup), setup.most_steps)
+    lanes = backend.hosted_lanes if setup.env.on_host else backend.lanes
+    return lanes(divide_up(runs, devices), costs.working_bytes(setup), setup.most_steps)
 
 
 def _cheapest_parts(

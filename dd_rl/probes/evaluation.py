@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from dd_rl import noise
 from dd_rl.probes.base import Snapshot
-from dd_rl.probes.held_out import HeldOut
+from dd_rl.probes.held_out import HeldOut, in_batches
 from dd_rl.settings import MAX_STEPS
 
 EPISODES = 16
@@ -17,43 +17,60 @@ _LONGEST_LIMIT = 1_000_000  # a longer one stands for none
 
 
 def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax.Array]:
-    """Both come from one batch of environments, each of which plays exactly one episode.
+    """All come from one batch of environments, each of which plays exactly one episode.
 
-    The first `EPISODES` start afresh, and end at the time limit. The rest start from the held-out
+    The first `EPISODES` start afresh, and end at the time limit. The next start from the held-out
     states and ignore the limit, as the agents' targets do, until the discount is negligible. A sum that
-    has not ended after very many steps has no value, and reads NaN.
+    has not ended after very many steps has no value, and reads NaN. Any last `EPISODES` are like the first,
+    on held-out levels.
     """
     env, gamma, spaces = run.env, run.agent.gamma, run.env.spaces()
-    fresh = jnp.arange(EPISODES + len(held_out.observations)) < EPISODES
-    count, draws = len(fresh), env.draws + spaces.action_draws
+    tests = EPISODES + len(held_out.observations)  # the number of the first of those
+    count, draws = tests + EPISODES * env.samples_test_levels(), env.draws + spaces.action_draws
     # Without discounting, only the time limit keeps a value finite.
     horizon = jnp.minimum(jnp.log(_NEGLIGIBLE_DISCOUNT) / jnp.log(gamma), _MAX_HORIZON)
     limit = env.time_limit()
     horizon = jnp.where(gamma < 1, horizon, limit)
-    ends_at_truncation = fresh | ((gamma == 1) & (limit == MAX_STEPS))
     most_steps = max(_MAX_HORIZON, limit) if limit <= _LONGEST_LIMIT else _MAX_HORIZON
 
-    def random_bits(time: jax.Array | int) -> jax.Array:
-        slots = jnp.uint32(time) * (count * draws) + jnp.arange(count * draws, dtype=jnp.uint32)
-        return noise.hashed(seed, noise.Stream.EVALUATION, run.step, slots)[0].reshape(count, draws)
+    def random_bits(time: jax.Array | int, numbers: jax.Array) -> jax.Array:
+        slots = (jnp.uint32(time) * count + numbers[:, None]) * draws + jnp.arange(draws, dtype=jnp.uint32)
+        return noise.hashed(seed, noise.Stream.EVALUATION, run.step, slots)[0]
 
-    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        time, states, observations, going, total = carry
-        env_bits, action_bits = jnp.split(random_bits(time + 1), [env.draws], axis=1)
-        action = (
-            run.agent.final_policy(run.networks, observations).greedy().sample(noise.uniform(action_bits))
-        )
-        outcome = jax.vmap(env.move)(states, action, env_bits)
-        reward = outcome.reward
-        if outcome.fault is not None:
-            reward = jnp.where(outcome.fault > 0, jnp.nan, reward)
-        total += jnp.where(going, jnp.where(fresh, 1, gamma**time) * reward, 0)
-        over = jnp.where(ends_at_truncation, outcome.truncated, time + 1 >= horizon)
-        return time + 1, outcome.state, outcome.observation, going & ~outcome.terminated & ~over, total
+    def play(numbers: jax.Array, starts: HeldOut) -> jax.Array:
+        fresh = (numbers < EPISODES) | (numbers >= tests)
+        ends_at_truncation = fresh | ((gamma == 1) & (limit == MAX_STEPS))
 
-    starts = HeldOut(*jax.vmap(env.reset)(random_bits(0)[:EPISODES, : env.draws]))
-    both = jax.tree.map(lambda new, kept: jnp.concatenate([new, kept]), starts, held_out)
-    first = (jnp.int32(0), *both, jnp.ones(count, bool), jnp.zeros(count))
-    *_, going, total = jax.lax.while_loop(lambda carry: carry[3].any() & (carry[0] < most_steps), step, first)
-    total = jnp.where(going, jnp.nan, total)
-    return {"eval_return": total[:EPISODES].mean(), "true_value": total[EPISODES:].mean()}
+        def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            time, states, observations, going, total = carry
+            env_bits, action_bits = jnp.split(random_bits(time + 1, numbers), [env.draws], axis=1)
+            policy = run.agent.final_policy(run.networks, observations)
+            action = policy.greedy().sample(noise.uniform(action_bits))
+            outcome = jax.vmap(env.move)(env.resting(states, ~going), action, env_bits)
+            # A return is the game's own, and a value is of what the agent learns from.
+            reward = jnp.where(fresh, outcome.recorded_reward(), gamma**time * outcome.reward)
+            if outcome.fault is not None:
+                reward = jnp.where(outcome.fault > 0, jnp.nan, reward)
+            total += jnp.where(going, reward, 0)
+            over = jnp.where(ends_at_truncation, outcome.truncated, time + 1 >= horizon)
+            over |= jnp.where(fresh, outcome.ends_game(), outcome.terminated)
+            return time + 1, outcome.state, outcome.observation, going & ~over, total
+
+        def goes_on(carry: tuple[Any, ...]) -> jax.Array:
+            return carry[3].any() & (carry[0] < most_steps)
+
+        first = (jnp.int32(0), *starts, jnp.ones(len(numbers), bool), jnp.zeros(len(numbers)))
+        *_, going, total = jax.lax.while_loop(goes_on, step, first)
+        return jnp.where(going, jnp.nan, total)
+
+    numbers = jnp.arange(count, dtype=jnp.uint32)
+    start_bits = random_bits(0, numbers)[:, : env.draws]
+    parts = [HeldOut(*jax.vmap(env.reset)(start_bits[:EPISODES])), held_out]
+    if count > tests:
+        parts.append(HeldOut(*jax.vmap(env.test_reset)(start_bits[tests:])))
+    total = in_batches(env, play, numbers, jax.tree.map(lambda *rows: jnp.concatenate(rows), *parts))
+    values = {"eval_return": total[:EPISODES].mean(), "true_value": total[EPISODES:tests].mean()}
+    if count > tests:
+        train, test = values["eval_return"], total[tests:].mean()
+        values |= {"train_return": train, "test_return": test, "generalization_gap": train - test}
+    return values

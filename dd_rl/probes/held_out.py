@@ -1,5 +1,6 @@
 """The states on which networks are measured. They depend on the environment and the seed alone."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from dd_rl.experience import Transition
 from dd_rl.settings import divide_up
 
 HELD_OUT_STATES = 128
+SIMULATORS = 16  # that a measurement uses at once, of an environment on the host
 _STRETCH = 8  # steps, of which one is a candidate
 _LEAST_EPISODES = 4
 _ENOUGH_STEPS = 1 << 13  # after which the next end will do, however few episodes there have been
@@ -52,7 +54,7 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
         (now, candidate), (random_bits, chosen) = carry, inputs
         _, outcome, *onward = random_step(env, now.states, now.observations, random_bits)
         candidate = jax.tree.map(partial(jnp.where, chosen), kept(now), candidate)
-        return (HeldOut(*onward), candidate), outcome.terminated | outcome.truncated
+        return (HeldOut(*onward), candidate), outcome.ends_episode()
 
     def stretch(walk: _Walk) -> _Walk:
         random_bits = noise.draw(seed, walk.stretches[None] + 1, {stream: 2 + _STRETCH * draws})[stream][0]
@@ -60,7 +62,9 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
             random_bits[2:].reshape(_STRETCH, draws),
             jnp.arange(_STRETCH) == noise.below(random_bits[0], _STRETCH),
         )
-        (now, candidate), ends = jax.lax.scan(step, (walk.now, kept(walk.now)), inputs)
+        # Under `vmap`, a walk that is over goes on beside the others, and is discarded.
+        now = walk.now._replace(states=env.resting(walk.now.states, walk.over))
+        (now, candidate), ends = jax.lax.scan(step, (now, kept(now)), inputs)
         count, episodes = walk.stretches + 1, walk.episodes + ends.sum()
         # A slot past the end stands for a candidate that is passed over.
         slot = jnp.where(count <= HELD_OUT_STATES, walk.stretches, noise.below(random_bits[1], count))
@@ -73,6 +77,15 @@ def held_out(env: Environment, seed: jax.Array, with_states: bool) -> HeldOut:
     empty = jax.tree.map(lambda leaf: jnp.zeros((HELD_OUT_STATES, *leaf.shape), leaf.dtype), kept(first))
     start = _Walk(first, empty, jnp.int32(0), jnp.int32(0), jnp.bool_(False))
     return jax.lax.while_loop(lambda walk: ~walk.over, stretch, start).sample
+
+
+def in_batches(env: Environment, play: Callable[..., Any], *rows: Any) -> Any:
+    """`play(*rows)`: a few rows at a time, if each takes a simulator."""
+    if not env.on_host:
+        return play(*rows)
+    batches = jax.tree.map(lambda leaf: leaf.reshape(-1, SIMULATORS, *leaf.shape[1:]), rows)
+    results = jax.lax.map(lambda batch: play(*batch), batches)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
 
 def held_out_step(
@@ -90,7 +103,7 @@ def held_out_step(
     random_bits = noise.draw(seed, jnp.arange(len(held.observations)), {stream: sum(counts)})[stream]
     env_bits, action_bits, loss_bits = jnp.split(random_bits, [counts[0], counts[0] + counts[1]], axis=1)
     action = agent.policy(online, held.observations, step).sample(noise.uniform(action_bits))
-    _, later, reward, *ended = jax.vmap(env.move)(held.states, action, env_bits)[:5]
+    _, later, reward, *ended = in_batches(env, jax.vmap(env.move), held.states, action, env_bits)[:5]
     rollout = Transition(held.observations, action, reward, later, *ended)
     rollout = jax.tree.map(lambda field: field[None], rollout)
     draws = noise.uniform(loss_bits)[None] if loss_bits.size else None

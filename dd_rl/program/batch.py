@@ -66,7 +66,8 @@ class Batch:
         """What tells the slots apart."""
         own = jax.tree.map(lambda leaf: leaf[self.setup_index], self.blueprint.inputs(self.setups))
         real = np.isin(np.arange(self.slot_count), self.slots)
-        return Inputs(*self.to_slots((self._seeds, *own)), real)  # type: ignore[call-arg, arg-type]
+        numbers = self.to_slots(self.runs.astype(np.uint32)) if self.template.env.on_host else None
+        return Inputs(*self.to_slots((self._seeds, *own)), real, numbers)  # type: ignore[call-arg, arg-type]
 
     def start(self, inputs: Inputs) -> State:
         """The first states of one device's slots, from their `inputs`."""

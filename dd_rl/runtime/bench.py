@@ -15,6 +15,7 @@ from dd_rl.planning.layout import device_count
 from dd_rl.planning.planner import Batching, plan_groups
 from dd_rl.program.program import Program
 from dd_rl.runtime.forecast import step_costs
+from dd_rl.runtime.hosting import hosting
 from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup, Sweep
@@ -110,8 +111,9 @@ def _speed(sweep: Sweep, batching: Batching) -> Speed:
     blueprints, devices = Blueprints(sweep), len(backend().devices())
     groups = plan_groups(sweep, batching, devices, backend())
     sample, trial = _sample(blueprints, groups, devices)
-    compile_seconds = trial.compile()
-    steps, episodes = trial.rates(_TRIAL_SECONDS)
+    with hosting(sweep, sample, print):
+        compile_seconds = trial.compile()
+        steps, episodes = trial.rates(_TRIAL_SECONDS)
     if not steps.any():
         raise InputError("the runs diverged at once, so there is nothing to time; lower agent.learning_rate")
     cost_per_second = steps @ step_costs(blueprints, sample) * device_count(groups) / device_count(sample)

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from dd_rl.planning.resources import Worker, parse_memory
 from dd_rl.program.program import Program
 from dd_rl.runtime import chunks, shortage, states
 from dd_rl.runtime.forecast import Forecast, run_costs
+from dd_rl.runtime.hosting import hosting
 from dd_rl.runtime.jobs import Submission
 from dd_rl.runtime.preparation import prepare
 from dd_rl.runtime.stopping import Stop, stopping_in_order
@@ -132,9 +133,10 @@ def _train(
     ]
     measurements = max(typical_steps(sweep, setup) for setup in sweep.setups) // sweep.probe_every + 1
     lengths = {"episode": sweep.episodes or 0, "step": measurements}
-    program = None
+    program, say_once = None, cache(display.say)
     for number, block in enumerate(waiting, 1):
-        with shortage.watching(block), BlockWriter(root, block, lengths) as writer:
+        simulators = hosting(sweep, plan.groups_of(block), say_once)
+        with shortage.watching(block), BlockWriter(root, block, lengths) as writer, simulators:
             writer.refuse_if_replanned(manifest)
             marker = markers[block.name] = writer.marker
             reopened = marker.reopen(*manifest.budget, sweep.probe_every)

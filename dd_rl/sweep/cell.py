@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from dd_rl import agents
 from dd_rl.agents import Agent
 from dd_rl.envs import Environment
+from dd_rl.envs.wrappers import wrapped
 from dd_rl.errors import InputError
 from dd_rl.experience import Data
 from dd_rl.identity import identity
@@ -19,7 +20,6 @@ from dd_rl.optimizers import Optimizer
 from dd_rl.plugins import users_code
 from dd_rl.probes.plasticity import with_norms
 from dd_rl.settings import MAX_STEPS, explain, spelled
-from dd_rl.spaces import Box, Discrete
 from dd_rl.sweep.entries import agent_from, env_from
 from dd_rl.sweep.fields import SweepFields
 from dd_rl.sweep.lists import INTERVENTIONS
@@ -31,7 +31,7 @@ from dd_rl.sweep.tables import assigned
 MAX_ROWS = 10_000_000  # collected, or learned from, in one iteration
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "agent": agent_from,
-    "env": env_from,
+    "env": lambda table: wrapped(env_from(table)),
     "optimizer": lambda table: Optimizer.model_validate(table).checked(),
     "data": Data.model_validate,
 }
@@ -68,7 +68,7 @@ def build_setup(
         able = ", ".join(name for name, cls in agents.BUILT_IN.items() if cls.can_act(spaces))
         raise InputError(f"agent.name: {agent.kind()} cannot act in {env.kind()}; agents that can: {able}")
     most_steps = sweep.last_step or min((sweep.episodes or 0) * env.time_limit(), MAX_STEPS)
-    network = _network(sweep, written, spaces.observation, changes, built)
+    network = _network(sweep, written, env, changes, built)
     setup = Setup(
         agent,
         env,
@@ -138,16 +138,17 @@ def _check(sweep: SweepFields, setup: Setup) -> None:
 def _network(
     sweep: SweepFields,
     agent: Agent,
-    observation: Discrete | Box,
+    env: Environment,
     changes: Mapping[str, Any],
     built: dict[Hashable, Any],
 ) -> Network:
     """Cells share it where they can, so that a user's module is imported and traced once for them all."""
     own = {key: value for key, value in changes.items() if key.startswith("network.")}
-    known_as = "network", type(agent), identity(agent.network), observation, identity(own)
+    observation, usual = env.spaces().observation, env.default_network()
+    known_as = "network", type(agent), identity(agent.network), observation, identity([own, usual])
     if known_as not in built:
         try:
-            network = Network.model_validate(network_table(sweep.network, agent, own))
+            network = Network.model_validate(network_table(sweep.network, agent, own, usual))
         except ValidationError as error:
             raise explain(error, "network") from None
         built[known_as] = network.fitted(observation)

@@ -105,7 +105,8 @@ def _cells(sweep: SweepFields, setups: Sequence[Setup]) -> Iterator[list[tuple[s
     """Each cell's tables, with their keys."""
     grid_size = len(setups) // (len(sweep.agents) * len(sweep.envs) * max(1, len(sweep.variant)))
     for number, setup in enumerate(setups):
-        parts = [(key, getattr(setup, key)) for key in ("agent", "env", "network", "optimizer", "data")]
+        parts: list[tuple[str, Any]] = [("agent", setup.agent), ("env", setup.env.unwrapped())]
+        parts += [(key, getattr(setup, key)) for key in ("network", "optimizer", "data")]
         parts += [("interventions", each) for each in setup.interventions]
         parts += [("probes", each) for each in sweep.probes]
         if sweep.variant:

@@ -5,8 +5,10 @@ from typing import Any, TypeVar
 
 from dd_rl import agents, envs
 from dd_rl.agents import Agent
-from dd_rl.envs import DMControl, Environment, Gymnax
+from dd_rl.envs import DMControl, Environment, Gymnasium, Gymnax
 from dd_rl.envs.dm_control import TASKS
+from dd_rl.envs.gymnasium.registry import is_only_gymnasiums, is_registered
+from dd_rl.envs.gymnax_like import gymnax_ids
 from dd_rl.errors import InputError, suggestion
 from dd_rl.plugins import import_class
 from dd_rl.settings import Named, mistake, spelled
@@ -64,13 +66,22 @@ def env_from(entry: Any) -> Environment:
         return entry
     if hasattr(entry, "step_env"):
         return Gymnax(name=entry)
+    if not isinstance(entry, str) and is_only_gymnasiums(entry):
+        return Gymnasium(name=entry)
     if not isinstance(entry, Mapping):
         raise ValueError(f'should be a table, such as [env] with name = "FrozenLake", not {entry!r:.60}')
     name, settings = split_name(entry, "FrozenLake")
+    if (key := spelled("suite", settings)) and spelled(settings[key], ["gymnasium"]):
+        return Gymnasium.model_validate({**settings, "name": name})
     if known := spelled(name, envs.BUILT_IN):
         return envs.BUILT_IN[known].model_validate(settings)
     if isinstance(name, type) and issubclass(name, Environment):
         return name.model_validate(settings)
     if spelled(name, TASKS):
         return DMControl.model_validate({**settings, "name": name})
+    if isinstance(name, str) and ":" in name and not is_only_gymnasiums(name):
+        name = import_class(name)
+    is_id = isinstance(name, str)
+    if is_only_gymnasiums(name) or (is_id and not spelled(name, gymnax_ids()) and is_registered(name)):
+        return Gymnasium.model_validate({**settings, "name": name}, context={"found_by_name": True})
     return Gymnax.model_validate({**settings, "name": name})

@@ -12,13 +12,16 @@ from dd_rl.settings import spelled
 from dd_rl.sweep.tables import assigned
 
 
-def network_table(shared: Network, agent: Agent, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The agent's defaults, under the sweep's table, under the agent's own, under the changes.
+def network_table(
+    shared: Network, agent: Agent, changes: Mapping[str, Any], usual: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """From the weakest: the agent's defaults, the environment's, the sweep's table, the agent's, the changes.
 
     Args:
         shared: The sweep's table.
         agent: Whose networks they are. Its defaults are for the built-in ones, unless they name another.
         changes: Those of a variant and the grid, by their dotted keys.
+        usual: The environment's defaults for an MLP. Its windows go only with its channels.
     """
     changed: dict[str, Any] = {}
     for key, value in changes.items():
@@ -28,6 +31,8 @@ def network_table(shared: Network, agent: Agent, changes: Mapping[str, Any]) -> 
     if "name" in defaults:
         return _overridden(_overridden(defaults, given_network(shared, agent)), changed)
     table = _overridden(given_network(shared, agent), changed)
+    left_out = ("kernel_size", "stride") if spelled("channels", table) else ()
+    defaults = {**defaults, **{key: value for key, value in usual.items() if key not in left_out}}
     return _overridden(defaults, table) if spelled(table.get("name", "mlp"), BUILT_IN) else table
 
 

@@ -187,7 +187,8 @@ class Sweep(SweepFields):
             }
             if spelled("optimizer.name", changed) and not (all_basic and tables["optimizer"].is_basic):
                 tables["optimizer"] = resolved_for_any_name(self.optimizer, agent)
-            if spelled("network.name", changed):  # one network's defaults would be forced on the others
+            # One network's defaults would be forced on the others, or on an environment that has its own.
+            if spelled("network.name", changed) or any(each.env.default_network() for each in self._setups):
                 tables["network"] = plain(given_network(self.network, agent))
             own = {"interventions": plain(interventions_of(self, agent)) or None}
             return agent.model_copy(update=tables | own) if agent.is_neural else agent

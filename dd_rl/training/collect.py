@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from dd_rl import noise
 from dd_rl.agents.base import Functions
 from dd_rl.backends import backend
+from dd_rl.envs import Outcome
 from dd_rl.experience import Transition
 from dd_rl.noise import RandomBits, Stream
 from dd_rl.training.lanes import Lanes, select
@@ -45,16 +46,18 @@ def collect(
 
     def step(actor: Actor, inputs: tuple[jax.Array, RandomBits]) -> tuple[Actor, Any]:
         now, random_bits = inputs
-        moved, transition, terms, fault = _act(run, online, now, random_bits, actor)
         progress = actor.progress
         finished = progress.finished(budget) if experience.stepwise else finished_at_start
-        due, finite = (progress.steps == now) & ~finished, jnp.isfinite(terms).all()
+        due = (progress.steps == now) & ~finished
+        acting = actor._replace(env_state=run.env.resting(actor.env_state, ~due))
+        moved, transition, terms, outcome = _act(run, online, now, random_bits, acting)
+        finite = jnp.isfinite(terms).all()
         live = due & finite
         progress = progress._replace(
             steps=progress.steps + live * envs, diverged=progress.diverged | (due & ~finite)
         )
         if progress.fault is not None:
-            progress = progress._replace(fault=jnp.maximum(progress.fault, live * fault.max()))
+            progress = progress._replace(fault=jnp.maximum(progress.fault, live * outcome.fault.max()))
         env_state, observation, planned = select(
             live, moved, (actor.env_state, actor.observation, actor.planned)
         )
@@ -64,11 +67,16 @@ def collect(
             planned=planned,
             progress=progress,
         )
-        actor, episodes = _tally(actor, terms, transition.terminated | transition.truncated, live)
+        over = outcome.ends_episode()
+        if outcome.abandoned is not None:  # it is forgotten, and the next episode takes its place
+            forgotten = outcome.abandoned[:, None]
+            actor = actor._replace(episode=jnp.where(live & forgotten, 0, actor.episode))
+            terms, over = jnp.where(forgotten, 0, terms), over & ~outcome.abandoned
+        actor, episodes = _tally(actor, terms, over, live)
         # The observation stays the very array that acted, so that XLA can use that pass again for the loss.
-        memory, (acted_on, *outcome) = actor.memory, transition
-        actor, outcome, episodes, live = loops.together((actor._replace(memory={}), outcome, episodes, live))
-        transition = Transition(acted_on, *outcome)
+        memory, (acted_on, *rest) = actor.memory, transition
+        actor, rest, episodes, live = loops.together((actor._replace(memory={}), rest, episodes, live))
+        transition = Transition(acted_on, *rest)
         return actor._replace(memory=experience.add(memory, transition, now, live)), (transition, episodes)
 
     by_step = {
@@ -82,10 +90,10 @@ def collect(
 
 def _act(
     run: Run, online: Functions, now: jax.Array, random_bits: RandomBits, actor: Actor
-) -> tuple[tuple[Any, ...], Transition, jax.Array, Any]:
+) -> tuple[tuple[Any, ...], Transition, jax.Array, Outcome]:
     """One step of each environment.
 
-    Returns where to go on from, the transitions, their terms `[env, (reward, 1, *statistics)]`, and faults.
+    Returns where to go on from, the transitions, their terms `[env, (reward, 1, *statistics)]`, and outcomes.
     """
     envs, policy = run.experience.num_envs, run.agent.policy(online, actor.observation, now)
     action = policy.sample(noise.uniform(random_bits[Stream.ACTION]))
@@ -95,6 +103,9 @@ def _act(
     outcome, env_state, observation = Lanes(envs).map(
         run.env.step, actor.env_state, action, random_bits[Stream.ENVIRONMENT]
     )
+    if outcome.abandoned is not None:  # all that is known is that the agent was here
+        stays = outcome.abandoned.reshape(envs, *[1] * (observation.ndim - 1))
+        outcome = outcome._replace(observation=jnp.where(stays, actor.observation, outcome.observation))
     transition = Transition(
         actor.observation, action, outcome.reward, outcome.observation, outcome.terminated, outcome.truncated
     )
@@ -105,8 +116,8 @@ def _act(
         transition = transition._replace(next_action=next_action)
         planned = jnp.where(outcome.terminated | outcome.truncated, -1, next_action)
     statistics = run.statistics(online, actor.observation, action).values()
-    terms = jnp.stack([outcome.reward, jnp.ones(envs), policy.entropy(), *statistics], -1)
-    return (env_state, observation, planned), transition, terms, outcome.fault
+    terms = jnp.stack([outcome.recorded_reward(), jnp.ones(envs), policy.entropy(), *statistics], -1)
+    return (env_state, observation, planned), transition, terms, outcome
 
 
 def _tally(actor: Actor, terms: jax.Array, over: jax.Array, live: jax.Array) -> tuple[Actor, jax.Array]:

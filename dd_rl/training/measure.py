@@ -66,7 +66,7 @@ def measure(run: Run, state: State, on_schedule: Callable[..., Any]) -> Measurem
         value,
         agent.gamma,
     )
-    values |= run.env.measure(behaviour)
+    values |= run.env.measure(behaviour) | run.env.counts(state.actor.env_state)
     if (data := run.experience.data_set(state.actor.memory)) is not None:
         values |= fit_error(snapshot, data)
     for probe in run.setup.probes:

@@ -39,7 +39,8 @@ class Run:
             inputs: What tells this run from the others in it.
         """
         setup = template.with_numbers(inputs.numbers)
-        setup = replace(setup, env=setup.env.for_seed(inputs.seed))
+        env = setup.env.for_seed(inputs.seed)
+        setup = replace(setup, env=env if inputs.number is None else env.for_run(inputs.number))
         model = template.model(inputs.extent, is_tabulated(template))
         return Run(setup, setup.experience, model, inputs.seed)
 

@@ -43,6 +43,8 @@ class Segments:
 
         grain = 1 if lags or math.gcd(*periods) % stride else math.gcd(*periods) // stride
         block = loops.block_length(longest, grain, experience.rollout_steps + experience.updates)
+        if run.env.on_host:  # each step waits for the host anyway
+            block = 0
         return Segments(stride, periods, lags, longest - longest % block if block else longest, block)
 
     def end(self, start: jax.Array) -> jax.Array:

@@ -21,6 +21,7 @@ class Inputs(NamedTuple):
     numbers: dict[str, Any]
     extent: Extent | None
     real: jax.Array  # false in the slots that only fill a tile
+    number: Any = None  # the run's in the sweep, if its environment is on the host
 
 
 class Budget(NamedTuple):

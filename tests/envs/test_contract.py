@@ -180,7 +180,7 @@ def test_actions_arrive_as_their_space_declares(space, ours, action, theirs):
         ({"name": odd_envs.HidesLast}, {}, "final_observation"),
         ({"name": odd_envs.Acting(spaces.Box(0, np.inf, (2,)))}, {"agent": "sac"}, "finite bounds"),
         ({"name": odd_envs.Acting(spaces.Box(1, 0, (2,)))}, {}, "no actions in it"),
-        ({"name": gymnasium.make("CartPole-v1")}, {}, "lacks the method observation_space"),
+        ({"name": gymnasium.make("CartPole-v1")}, {}, "give the id, the class, or a function"),
         ({"name": "DeepSea-bsuite", "size": 100_000}, {}, "env.size: should be less than or equal to 1024"),
         ({"name": "Catch-bsuite", "rows": 0}, {}, "env.rows: should be greater than or equal to 1"),
     ],

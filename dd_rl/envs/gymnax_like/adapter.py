@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, PrivateAttr, TypeAdapter, ValidationError, model_validator
 
@@ -76,7 +76,7 @@ class Gymnax(Environment):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _make(cls, table: Any, handler: Any) -> Gymnax:
+    def _make(cls, table: Any, handler: Any) -> Self:
         if not isinstance(table, Mapping) or "name" not in table:
             return handler(table)
         origin = registry.origin_of(table["name"])
@@ -136,6 +136,10 @@ class Gymnax(Environment):
 
     def resolved(self) -> dict[str, Any]:
         return identity.plain({**self.given(), "name": self.kind(), "label": self.label})
+
+    def wrapper_settings(self) -> dict[str, Any]:
+        given = super().wrapper_settings()
+        return {name: given[name] for name in given.keys() - self.defaults().keys()} if given else {}
 
     def numbers(self) -> dict[str, float]:
         if self._x64:  # batched settings have 32 bits

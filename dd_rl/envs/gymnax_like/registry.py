@@ -7,6 +7,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from dd_rl.deferred import gymnasium
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class
@@ -40,7 +41,7 @@ def origin_of(name: Any) -> Any:
         return origin_of(import_class(name))
     known = spelled(name, gymnax().registered_envs)
     if known is None:
-        names = [*BUILT_IN, *gymnax().registered_envs, *TASKS]
+        names = [*BUILT_IN, *gymnax().registered_envs, *TASKS, *gymnasium.registry]
         raise mistake("name", f"{name!r} is unknown; {suggestion(name, names)}")
     if known in _NEED_DOWNLOADS:
         raise mistake("name", f"{known} downloads its data, and is not supported")

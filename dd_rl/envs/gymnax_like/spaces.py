@@ -25,26 +25,26 @@ def _is_discrete(space: Any) -> bool:
     return hasattr(space, "n") and not getattr(space, "shape", ())
 
 
-def _parts(space: Any, value: Any = None) -> Iterator[tuple[Any, Any]]:
+def parts_of(space: Any, value: Any = None) -> Iterator[tuple[Any, Any]]:
     """The simple spaces within a `Dict` or `Tuple`, in its order, each with its part of `value`."""
     if not hasattr(space, "spaces"):
         yield space, value
         return
     for key, inner in space.spaces.items() if isinstance(space.spaces, Mapping) else enumerate(space.spaces):
         if value is None:
-            yield from _parts(inner)
+            yield from parts_of(inner)
         else:
             by_attribute = isinstance(key, str) and not isinstance(value, Mapping)
-            yield from _parts(inner, getattr(value, str(key)) if by_attribute else value[key])
+            yield from parts_of(inner, getattr(value, str(key)) if by_attribute else value[key])
 
 
-def _filled(space: Any, values: Iterator[Any]) -> Any:
-    """The inverse of `_parts`."""
+def filled(space: Any, values: Iterator[Any]) -> Any:
+    """The inverse of `parts_of`."""
     if not hasattr(space, "spaces"):
         return next(values)
     if isinstance(space.spaces, Mapping):
-        return {key: _filled(inner, values) for key, inner in space.spaces.items()}
-    return tuple(_filled(inner, values) for inner in space.spaces)
+        return {key: filled(inner, values) for key, inner in space.spaces.items()}
+    return tuple(filled(inner, values) for inner in space.spaces)
 
 
 def _shape(space: Any) -> tuple[int, ...]:
@@ -72,7 +72,7 @@ class Observations:
     def __init__(self, space: Any, example: Any, dtype: Any) -> None:
         """`example` has the shapes of a real observation, which count for more than the declared ones."""
         self._given, self._dtype = space, dtype
-        for part, value in _parts(space, example):
+        for part, value in parts_of(space, example):
             _shape(part)
             if not hasattr(value, "shape"):
                 raise InputError(
@@ -97,20 +97,20 @@ class Observations:
             return jnp.atleast_1d(jnp.asarray(observation, self._dtype))
         vectors = [
             jax.nn.one_hot(_index(space, part), int(space.n)) if _is_discrete(space) else jnp.ravel(part)
-            for space, part in _parts(self._given, observation)
+            for space, part in parts_of(self._given, observation)
         ]
         return jnp.concatenate(vectors, dtype=jnp.float32)
 
     def is_outside(self, observation: Any) -> Any:
         """Whether a discrete part is none of its space's values. Nothing relies on a `Box`'s bounds."""
         outside: Any = False
-        for space, part in _parts(self._given, observation):
+        for space, part in parts_of(self._given, observation):
             if _is_discrete(space):
                 outside |= _index(space, part) + _bounds(space)[0] != jnp.reshape(part, ())
         return outside
 
     def describe_ranges(self) -> str:
-        ranges = (_bounds(space) for space, _ in _parts(self._given) if _is_discrete(space))
+        ranges = (_bounds(space) for space, _ in parts_of(self._given) if _is_discrete(space))
         return ", ".join(f"{low} to {high}" for low, high in ranges)
 
 
@@ -123,7 +123,7 @@ class Actions:
     """Whole numbers with few combinations are one discrete choice. All else is a vector from -1 to 1."""
 
     def __init__(self, space: Any) -> None:
-        parts = [part for part, _ in _parts(space)]
+        parts = [part for part, _ in parts_of(space)]
         lows, highs = (
             np.concatenate([np.broadcast_to(_bounds(part)[end], _shape(part)).ravel() for part in parts])
             for end in (0, 1)
@@ -153,11 +153,11 @@ class Actions:
         """The environment's form of an agent's `action`, where `space` has this run's bounds."""
         if _is_discrete(space):
             return action + int(_bounds(space)[0])
-        parts = [part for part, _ in _parts(space)]
+        parts = [part for part, _ in parts_of(space)]
         if self._combinations is not None:
             action = jnp.asarray(self._combinations)[action]
         pieces = jnp.split(action, np.cumsum([math.prod(_shape(part)) for part in parts])[:-1])
-        return _filled(space, map(self._decode_part, parts, pieces))
+        return filled(space, map(self._decode_part, parts, pieces))
 
     def _decode_part(self, space: Any, piece: jax.Array) -> jax.Array:
         piece, (low, high) = piece.reshape(_shape(space)), _bounds(space)
