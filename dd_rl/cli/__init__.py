@@ -89,10 +89,14 @@ def run(
     from dd_rl.cli.closing import Closing
 
     with stopping_the_process() as stop, nullcontext() if worker else Closing() as closing:
-        sweep = _read(file, overrides)
+        gc.disable()  # what importing makes all stays
+        try:
+            sweep = _read(file, overrides)
+            from dd_rl.runtime.driver import run_until
+        finally:
+            gc.freeze()
+            gc.enable()
         folder = (out or sweep.default_folder).expanduser()
-        from dd_rl.runtime.driver import run_until
-
         run_until(
             stop,
             sweep,

@@ -12,8 +12,10 @@ import numpy as np
 
 from dd_rl.backends.operations import Operations, operations_in
 from dd_rl.errors import InputError
+from dd_rl.identity.values import digest
 from dd_rl.networks.padding import extent_of
 from dd_rl.networks.shapes import Extent
+from dd_rl.planning.memo import Memo
 from dd_rl.planning.planner import template
 from dd_rl.plugins import users_code
 from dd_rl.store.manifest import Group
@@ -55,10 +57,12 @@ class Blueprint:
         sweep: The one that the group belongs to.
         template: The setup that is compiled for all of its runs.
         padded: Whether any run's own network is smaller than the template's.
+        name: Stands for it in the memo.
+        memo: May hold what an earlier process traced.
     """
 
-    def __init__(self, sweep: Sweep, template: Setup, padded: bool) -> None:
-        self._sweep, self.template, self.padded = sweep, template, padded
+    def __init__(self, sweep: Sweep, template: Setup, padded: bool, name: str, memo: Memo) -> None:
+        self._sweep, self.template, self.padded, self.name, self._memo = sweep, template, padded, name, memo
         # Jitted so that the shapes and the program come from one trace.
         self.start = jax.jit(
             lambda inputs: initial_state(Run.of(template, inputs), sweep.episodes is not None)
@@ -109,6 +113,11 @@ class Blueprint:
 
     @cached_property
     def _traced(self) -> _Traced:
+        if (traced := self._memo.get(self.name)) is None:
+            self._memo.put(self.name, traced := self._trace())
+        return traced
+
+    def _trace(self) -> _Traced:
         """Tracing is where faults in the user's code or parameters come to light."""
         template, names = self.template, []
 
@@ -148,7 +157,7 @@ class Blueprints:
     """The blueprints of `sweep`: `blueprints[group]`. Groups that differ only in their numbers share one."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self.sweep = sweep
+        self.sweep, self.memo = sweep, Memo(sweep)
         self._known: dict[Any, Blueprint] = {}
         self._by_cells: dict[Any, Blueprint] = {}
 
@@ -156,15 +165,17 @@ class Blueprints:
         cells = np.unique(np.array(group.runs) // len(self.sweep.seeds))
         key = cells.tobytes(), tuple((group.padded_to or {}).items())
         if key not in self._by_cells:
-            self._by_cells[key] = self._find(group, [self.sweep.setups[cell] for cell in cells])
+            self._by_cells[key] = self._find(
+                group, [self.sweep.setups[cell] for cell in cells], digest(repr(key))
+            )
         return self._by_cells[key]
 
-    def _find(self, group: Group, setups: Sequence[Setup]) -> Blueprint:
+    def _find(self, group: Group, setups: Sequence[Setup], name: str) -> Blueprint:
         shared = template(setups)
         if group.padded_to:
             shared = replace(shared, network=shared.network.with_sizes(group.padded_to))
         padded = any(setup.network != shared.network for setup in setups)
         key = shared.structure(), shared.network, padded
         if key not in self._known:
-            self._known[key] = Blueprint(self.sweep, shared, padded)
+            self._known[key] = Blueprint(self.sweep, shared, padded, name, self.memo)
         return self._known[key]

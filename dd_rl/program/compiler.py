@@ -2,56 +2,55 @@
 
 import math
 import re
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import jax
-import psutil
 from jax._src.config import config_states
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from dd_rl.backends.devices import usable_cores
 from dd_rl.identity.values import digest
 from dd_rl.planning import cache
+from dd_rl.planning.memo import Memo
+from dd_rl.program.stopwatch import Stopwatch
 
 # Such a program holds the addresses of Python's objects, which mean nothing to another process.
 _CALLS_PYTHON = re.compile(r"custom_call @\w*callback|is_host_transfer = true")
-_MOST_SHARE = 0.95  # since a thread's time is counted in coarse ticks
 
 
 class Source(NamedTuple):
     """A function to compile.
 
     Args:
+        name: Within a sweep, it is equal only for functions that one executable serves.
         lower: Traces it.
         options: XLA's.
         devices: Those that it runs on.
     """
 
+    name: str
     lower: Callable[[], jax.stages.Lowered]
     options: Mapping[str, Any]
     devices: Sequence[Any]
 
 
 class Compiler:
-    """Takes its work in order. It follows JAX's settings as they are in the thread that makes it."""
+    """Takes its work in order. It follows JAX's settings as they are in the thread that makes it.
 
-    def __init__(self) -> None:
+    Args:
+        memo: The sweep's, which may know a function's entry in the cache without tracing it.
+    """
+
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
         # JAX's own cache would store each program a second time.
         self._settings = jax.config.values | {"jax_persistent_cache_min_compile_time_secs": math.inf}
-        self._thread_seconds = seconds = dict[int, float]()
-
-        def enlist() -> None:
-            seconds[threading.get_native_id()] = 0.0
-
-        self._tracing = ThreadPoolExecutor(1, "dd-rl tracing", enlist)
-        self._compiling = ThreadPoolExecutor(usable_cores(), "dd-rl compiling", enlist)
-        self._tasks: list[Future[Any]] = []
-        self._process_seconds, self._was_busy = time.process_time(), False
+        self._tracing = ThreadPoolExecutor(1, "dd-rl tracing")
+        self._compiling = ThreadPoolExecutor(usable_cores(), "dd-rl compiling")
+        self.stopwatch = Stopwatch()
 
     def compile(self, source: Source) -> "Future[jax.stages.Compiled]":
         """The executable of `source`, from the cache if it is there."""
@@ -61,20 +60,7 @@ class Compiler:
 
     def afterwards(self, work: Callable[[], Any]) -> None:
         """Do `work` once the tracing is done, when Python has time to spare. Its errors are not reported."""
-        self._submit(self._tracing, Future(), work)
-
-    def share_of_time(self) -> float:
-        """How much of the process's CPU time since the last call was spent here, from 0 to 1."""
-        before, self._process_seconds = self._process_seconds, time.process_time()
-        was_busy, self._was_busy = self._was_busy, not all(task.done() for task in self._tasks)
-        if not was_busy:
-            return 0.0
-        spent = 0.0
-        for thread in psutil.Process().threads():
-            if thread.id in self._thread_seconds:
-                spent += (seconds := thread.user_time + thread.system_time) - self._thread_seconds[thread.id]
-                self._thread_seconds[thread.id] = seconds
-        return min(_MOST_SHARE, spent / max(self._process_seconds - before, 1e-9))
+        self._tracing.submit(work)
 
     def close(self) -> None:
         """Give up what has not begun, without waiting for the rest."""
@@ -85,7 +71,7 @@ class Compiler:
         """If the work fails or is given up, so is `result`."""
 
         def with_settings() -> None:
-            with ExitStack() as stack:
+            with self.stopwatch.running(), ExitStack() as stack:
                 for name, state in config_states.items():
                     if state.value != self._settings.get(name, state.value):
                         stack.enter_context(state(self._settings[name]))
@@ -97,19 +83,20 @@ class Compiler:
             elif task.exception() is not None and not result.done():
                 result.set_exception(task.exception())
 
-        self._was_busy = True
-        self._tasks.append(task := threads.submit(with_settings))
-        task.add_done_callback(pass_on)
+        threads.submit(with_settings).add_done_callback(pass_on)
 
     def _trace(self, source: Source, executable: Future[Any]) -> None:
-        lowered = source.lower()
-        text, key = lowered.as_text(), None
-        if not _CALLS_PYTHON.search(text):
-            key = digest(repr([source.options, cache.circumstances(source.devices)]) + text)
-        if key is not None and (stored := cache.read(key)) is not None:
-            self._submit(self._compiling, executable, _load, stored, source, executable)
-        else:
-            self._submit(self._compiling, executable, _compile, lowered, key, source, executable)
+        key = self._memo.get(source.name)
+        if key is None or (stored := cache.read(key)) is None:
+            lowered, key, stored = source.lower(), None, None
+            if not _CALLS_PYTHON.search(text := lowered.as_text()):
+                key = digest(repr([source.options, cache.circumstances(source.devices)]) + text)
+                self._memo.put(source.name, key)
+                stored = cache.read(key)
+            if stored is None:
+                self._submit(self._compiling, executable, _compile, lowered, key, source, executable)
+                return
+        self._submit(self._compiling, executable, _load, stored, source, executable)
 
 
 def _load(stored: Any, source: Source, executable: Future[Any]) -> None:

@@ -1,6 +1,6 @@
 """A wave on the devices: its executables, its states, and the threads that call the one with the other."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
@@ -14,9 +14,10 @@ from dd_rl.planning.layout import device_count, piece_count, schedule_for
 from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
 from dd_rl.program.batch import Batch, Report
-from dd_rl.program.compiler import Compiler
+from dd_rl.program.compiler import Compiler, Source
 from dd_rl.program.gathering import InRunOrder
-from dd_rl.program.unit import Devices, Function, Unit, sharding
+from dd_rl.program.stopwatch import Stopwatch
+from dd_rl.program.unit import Devices, Unit, sharding
 from dd_rl.settings import MAX_STEPS, divide_up
 from dd_rl.store.manifest import Block, Group
 from dd_rl.sweep import Sweep
@@ -50,8 +51,9 @@ class Program:
         self.devices = backend().devices()[: device_count(groups)]
         self.schedule = schedule_for(sweep, groups)
         self.budget = Budget(np.int32(sweep.last_step or MAX_STEPS), np.int32(sweep.episodes or MAX_STEPS))  # type: ignore[arg-type]
-        self.compiler = Compiler()
-        self._executables: dict[Hashable, Future[Any]] = {}
+        self.compiler = Compiler(self.blueprints.memo)
+        self._stopwatch = Stopwatch()
+        self._executables: dict[str, Future[Any]] = {}
         self._needed: dict[tuple[str, Unit, Devices], Future[Any]] = {}
 
         if backend().compiles_apart:
@@ -91,18 +93,18 @@ class Program:
         return cls(plan.sweep, plan.groups_of(block), plan.blueprints)
 
     def after(self, previous: "Program | None") -> Self:
-        """Take over what the `previous` wave has compiled, where only its runs were different."""
+        """Take over what the sweep's `previous` wave has compiled, where only its runs were different."""
         known = {} if previous is None else previous._executables
         for unit in self._units:
             for devices in set(unit.pieces):
-                shapes = (make(devices).shape for make in (unit.start, unit.chunk, unit.remeasure))
-                self._executables |= {shape: known[shape] for shape in shapes if shape in known}
+                names = (make(devices).name for make in (unit.start, unit.chunk, unit.remeasure))
+                self._executables |= {name: known[name] for name in names if name in known}
         return self
 
     @property
     def is_compiled(self) -> bool:
         """Whether `compile` has been called, or an earlier wave has left nothing for it to do."""
-        return all(unit.chunk(unit.pieces[0]).shape in self._executables for unit in self._units)
+        return all(unit.chunk(unit.pieces[0]).name in self._executables for unit in self._units)
 
     @property
     def executable(self) -> Any:
@@ -112,7 +114,7 @@ class Program:
     def lowered(self, devices: Sequence[Any]) -> Any:
         """An accelerator's chunk, lowered from shapes alone, for `devices` that need not be present."""
         (unit,) = self._units
-        return unit.chunk(tuple(devices)).source.lower()
+        return unit.chunk(tuple(devices)).lower()
 
     def compile(self, saved: list[State] | None = None) -> Self:
         """Begin to compile, a group after another, and return at once.
@@ -125,6 +127,7 @@ class Program:
             for devices in dict.fromkeys(unit.pieces):
                 for name in ("chunk", "start") if saved is None else ("chunk",):
                     self._executable(name, unit, devices)
+        self.compiler.afterwards(self.blueprints.memo.save)
         for unit, pieces in self._pieces.items() if saved is not None else ():
             placed: list[list[jax.Array]] = [[] for _ in pieces]
             for batch in unit.batches:
@@ -153,6 +156,11 @@ class Program:
             wait(pending)
         else:
             wait(pending, seconds, FIRST_COMPLETED)
+
+    def share_of_compiling(self) -> float:
+        """Of the time for which threads have compiled or trained since the last call, from 0 to 1."""
+        compiling, training = self.compiler.stopwatch.lap(), self._stopwatch.lap()
+        return compiling / (compiling + training) if training else 0.0
 
     def advance(self, steps: int, moving: Sequence[bool] | None = None) -> "Future[list[Report | None]]":
         """Queue a chunk, and return each group's future report, on the host; or None if it stood still.
@@ -213,10 +221,10 @@ class Program:
 
     def _executable(self, name: str, unit: Unit, devices: Devices) -> Future[Any]:
         if (name, unit, devices) not in self._needed:
-            function: Function = getattr(unit, name)(devices)
-            if function.shape not in self._executables:
-                self._executables[function.shape] = self.compiler.compile(function.source)
-            self._needed[name, unit, devices] = self._executables[function.shape]
+            source: Source = getattr(unit, name)(devices)
+            if source.name not in self._executables:
+                self._executables[source.name] = self.compiler.compile(source)
+            self._needed[name, unit, devices] = self._executables[source.name]
         return self._needed[name, unit, devices]
 
     def _begun(self, unit: Unit) -> list[_Piece]:
@@ -234,10 +242,11 @@ class Program:
         before, after = piece.state, Future[list[jax.Array]]()
 
         def call() -> list[np.ndarray]:
-            state = [] if before is None else before.result()
-            state, report = executable.result()(state, [*piece.inputs, *own], shared)
-            after.set_result(state)
-            jax.block_until_ready(report or state)
+            state, function = [] if before is None else before.result(), executable.result()
+            with self._stopwatch.running():
+                state, report = function(state, [*piece.inputs, *own], shared)
+                after.set_result(state)
+                jax.block_until_ready(report or state)
             return list(map(np.asarray, report))
 
         def pass_on(task: Future[Any]) -> None:

@@ -1,13 +1,14 @@
 """Groups that are compiled together: all of a wave's on an accelerator, and one on a CPU."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
+from dd_rl.identity.values import digest
 from dd_rl.planning.blueprint import numerics
 from dd_rl.program.batch import Batch, Report
 from dd_rl.program.compiler import Source
@@ -28,23 +29,12 @@ def sharding(devices: Devices) -> Sharding:
     return NamedSharding(Mesh(np.array(devices), ("slots",)), _SLOTS)
 
 
-class Function(NamedTuple):
-    """One of a unit's. It takes and gives flat lists of arrays, so its executable holds none of our types.
-
-    Its arguments are the states, which it uses up; other arrays with a row for each slot; and shared numbers.
-    It returns the new states and any reports.
-
-    Args:
-        shape: Equal for functions that one executable serves.
-        source: What to compile.
-    """
-
-    shape: Hashable
-    source: Source
-
-
 class Unit:
     """What some groups' executables compute. Each call is for one piece of their slots.
+
+    An executable takes and gives flat lists of arrays, and so holds none of our types. Its arguments are the
+    states, which it uses up; other arrays with a row for each slot; and shared numbers. It returns the new
+    states and any reports.
 
     Args:
         sweep: The one that the groups belong to.
@@ -66,7 +56,7 @@ class Unit:
         self._sweep, self._schedule, self._options = sweep, schedule, options
         self._slots = [batch.slot_count // len(pieces) for batch in batches]
 
-    def start(self, devices: Devices) -> Function:
+    def start(self, devices: Devices) -> Source:
         """The first states on `devices`, from the inputs."""
 
         def start(_: None, inputs: list[Any], __: None) -> Any:
@@ -74,7 +64,7 @@ class Unit:
 
         return self._function(start, devices, None, self._input_shapes, None)
 
-    def chunk(self, devices: Devices) -> Function:
+    def chunk(self, devices: Devices) -> Source:
         """A chunk on `devices`, from the states, the inputs, and the budget and the steps."""
 
         def chunk(states: list[State], inputs: list[Any], shared: Any) -> Any:
@@ -84,7 +74,7 @@ class Unit:
         shared = Budget(_COUNT, _COUNT), _COUNT  # type: ignore[arg-type]
         return self._function(chunk, devices, self._state_shapes, self._input_shapes, shared)
 
-    def remeasure(self, devices: Devices) -> Function:
+    def remeasure(self, devices: Devices) -> Source:
         """Measuring again on `devices`, from the states, the inputs and the chosen slots, and the budget."""
 
         def remeasure(states: list[State], own: Any, budget: Budget) -> Any:
@@ -131,7 +121,7 @@ class Unit:
             jax.tree.map(partial(shape, slots), tree) for slots, tree in zip(self._slots, trees, strict=True)
         ]
 
-    def _function(self, function: Callable[..., Any], devices: Devices, *shapes: Any) -> Function:
+    def _function(self, function: Callable[..., Any], devices: Devices, *shapes: Any) -> Source:
         def flat(*leaves: list[Any]) -> tuple[list[Any], ...]:
             arguments = map(jax.tree.unflatten, map(jax.tree.structure, shapes), leaves)
             return tuple(map(jax.tree.leaves, function(*arguments)))
@@ -150,9 +140,9 @@ class Unit:
                 # With every argument kept, the program's text tells all that a caller must know.
                 return jax.jit(mapped, donate_argnums=0, keep_unused=True).lower(states, own, shared)
 
-        groups = tuple((batch.blueprint, batch.lanes) for batch in self.batches)
-        shape = function.__name__, groups, tuple(self._slots), self._schedule, repr(self._options), devices
-        return Function(shape, Source(lower, self._options, devices))
+        groups = [(batch.blueprint.name, batch.lanes) for batch in self.batches]
+        name = function.__name__, groups, self._slots, self._schedule, self._options, devices
+        return Source(digest(repr(name)), lower, self._options, devices)
 
 
 def _unzipped(results: Sequence[tuple[State, Report]]) -> tuple[Any, ...]:

@@ -55,8 +55,8 @@ def train(
         reports = _wait_for(running.popleft(), stop)
         recorder.take(reports)
         outcome.unsaved = int(marker.steps.sum()) - saved_steps
-        # While both go on, compiling and training divide the time as they do the cores.
-        seconds, compiling = lap(), program.compiler.share_of_time()
+        # While both go on, compiling and training divide the time by how many threads each kept busy.
+        seconds, compiling = lap(), program.share_of_compiling()
         marker.notes.compile_seconds += compiling * seconds
         pace.observe(seconds, reports)
         forecast.observe((1 - compiling) * seconds)
@@ -77,7 +77,7 @@ def train(
             program.wait(_POLL_SECONDS)
             pace.admit(program.compiled())
         marker.notes.compile_seconds += lap()
-        program.compiler.share_of_time()
+        program.share_of_compiling()
 
     with stop.held():
         while True:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium
 import jax.numpy as jnp
 import numpy as np
@@ -41,3 +44,14 @@ def test_a_fault_in_the_users_code_names_its_line_and_writes_nothing(train, tmp_
     with pytest.raises(InputError, match=r"no_such_field.*toy_envs.py, line \d+"):
         train(agent={"name": "a2c"}, env=toy_envs.Faulty, steps=10)
     assert not list(tmp_path.iterdir())
+
+
+def test_gymnax_is_imported_without_its_libraries_for_drawing_and_can_still_draw():
+    program = """
+import sys
+from dd_rl.envs.gymnax_like.registry import gymnax
+pong = gymnax().environments.misc.pong
+assert not {"matplotlib", "seaborn", "pandas"} & sys.modules.keys()
+assert pong.colors.to_hex("red") == "#ff0000"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -6,10 +6,14 @@ import jax
 import numpy as np
 import pytest
 
+from dd_rl import FrozenLake, QLearning, Sweep
 from dd_rl.backends import backend
 from dd_rl.planning import cache
+from dd_rl.planning.memo import Memo
 from dd_rl.program import compiler
 from dd_rl.program.compiler import Compiler, Source
+
+SWEEP = Sweep(agent=QLearning(), env=FrozenLake(), steps=10)
 
 
 @pytest.fixture
@@ -27,8 +31,8 @@ def compilations(monkeypatch):
 
 def result_of(function, **options):
     """With a compiler of its own, as a new process would have."""
-    device, one, own = backend().devices()[0], np.float32(1), Compiler()
-    source = Source(lambda: jax.jit(function).lower(jax.device_put(one, device)), options, [device])
+    device, one, own = backend().devices()[0], np.float32(1), Compiler(Memo(SWEEP))
+    source = Source("", lambda: jax.jit(function).lower(jax.device_put(one, device)), options, [device])
     executable = own.compile(source).result()
     own._compiling.shutdown()  # which waits for the entry to be written
     return executable(one)

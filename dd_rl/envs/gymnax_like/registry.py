@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from dd_rl.deferred import gymnasium
+from dd_rl.deferred import deferring, gymnasium
 from dd_rl.envs.dm_control import TASKS
 from dd_rl.errors import suggestion
 from dd_rl.plugins import import_class
@@ -19,7 +19,9 @@ _METHODS = ("reset", "step", "observation_space", "action_space")
 
 @cache
 def gymnax() -> ModuleType:
-    import gymnax
+    # It takes a second to import these, and uses them only to draw an environment or convert a space.
+    with deferring("gymnax", ["matplotlib.pyplot", "matplotlib.colors", "seaborn", "gymnasium.spaces"]):
+        import gymnax
 
     return gymnax
 
