@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dd_rl.backends import backend
 from dd_rl.deferred import chex, jax, jnp
 from dd_rl.experience import Transition
 
@@ -24,4 +25,5 @@ def advantages(
         advantage = step[0] + step[1] * later
         return advantage, advantage
 
-    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, carried), reverse=True)[1]
+    last, unroll = jnp.zeros_like(errors[0]), backend().loops.unroll
+    return jax.lax.scan(earlier, last, (errors, carried), reverse=True, unroll=unroll)[1]

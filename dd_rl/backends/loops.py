@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dd_rl.deferred import jax, jnp
+from dd_rl.deferred import jax
 
 T = TypeVar("T")
 
@@ -58,50 +58,44 @@ class Loops:
         # Where no long block fits, the root balances the waits for blocks with those for what is left.
         return max(fitting, math.isqrt(longest))
 
-    def scan(self, step: Callable[[T, Any], tuple[T, Any]], carry: T, inputs: Any, parts: int = 1) -> Any:
-        """`jax.lax.scan(step, carry, inputs)`, where each `step` is made of so many `parts`."""
+    def writes_out(self, steps: int) -> bool:
+        """Whether a loop of so many `steps` is written out whole, so that they can share kernels."""
+        return 1 < steps <= self.unroll
+
+    def scan(self, step: Callable[[T, Any], tuple[T, Any]], carry: T, inputs: Any, size: int = 1) -> Any:
+        """`jax.lax.scan(step, carry, inputs)`.
+
+        Args:
+            step: One turn. No gradient may pass through it.
+            carry: As before the first.
+            inputs: Along a first axis.
+            size: How many small steps a turn is worth, since large ones gain little from being written out.
+        """
         length = len(jax.tree.leaves(inputs)[0])
-        unroll = max(count for count in range(1, max(1, self.unroll // parts) + 1) if length % count == 0)
+        unroll = max(count for count in range(1, max(1, self.unroll // size) + 1) if length % count == 0)
         if not self.packed_size or unroll == length:
             return jax.lax.scan(step, carry, inputs, unroll=unroll)
+        from dd_rl.backends.packing import Packing  # which imports JAX
 
-        def packed_step(packed: _Packed, own: Any) -> tuple[_Packed, Any]:
-            new, outputs = step(self._unpack(packed, carry), own)
-            return self._pack(new), outputs
+        packing = Packing.of(carry, self.packed_size)
 
-        packed, outputs = jax.lax.scan(packed_step, self._pack(carry), inputs, unroll=unroll)
-        return self._unpack(packed, carry), outputs
+        def turn(packed: Any, own: Any) -> tuple[Any, Any]:
+            new, outputs = jax.lax.scan(step, packing.unpack(packed), own, unroll=True)
+            return packing.pack(new), outputs
+
+        by_turn = jax.tree.map(lambda leaf: leaf.reshape(length // unroll, unroll, *leaf.shape[1:]), inputs)
+        packed, outputs = jax.lax.scan(turn, packing.pack(carry), by_turn)
+        return packing.unpack(packed), jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), outputs)
+
+    def once(self, tree: T) -> T:
+        """`tree`, computed here, and not again within each kernel that reads it."""
+        return jax.lax.optimization_barrier(tree)
 
     def together(self, tree: T) -> T:
         """`tree`, with its small arrays computed by one kernel. No gradient may pass through it."""
-        return self._unpack(self._pack(tree), tree) if self.packed_size else tree
+        if not self.packed_size:
+            return tree
+        from dd_rl.backends.packing import Packing
 
-    def _is_small(self, leaf: jax.Array) -> bool:
-        return 0 < leaf.size <= self.packed_size and leaf.dtype in (bool, "float32", "int32", "uint32")
-
-    def _pack(self, tree: Any) -> _Packed:
-        leaves = [jnp.asarray(leaf) for leaf in jax.tree.leaves(tree)]
-        row = jnp.concatenate([_as_bits(leaf).ravel() for leaf in leaves if self._is_small(leaf)])
-        # Or XLA would undo the packing, and compute each array again wherever it is used.
-        return jax.lax.optimization_barrier(row), [leaf for leaf in leaves if not self._is_small(leaf)]
-
-    def _unpack(self, packed: _Packed, like: T) -> T:
-        row, large, start = packed[0], iter(packed[1]), 0
-
-        def next_leaf(leaf: Any) -> jax.Array:
-            nonlocal start
-            if not self._is_small(leaf := jnp.asarray(leaf)):
-                return next(large)
-            bits, start = row[start : start + leaf.size].reshape(leaf.shape), start + leaf.size
-            return bits > 0 if leaf.dtype == bool else jax.lax.bitcast_convert_type(bits, leaf.dtype)
-
-        return jax.tree.map(next_leaf, like)
-
-
-_Packed = tuple["jax.Array", list["jax.Array"]]  # the row of the small arrays' bits, and the large arrays
-
-
-def _as_bits(array: jax.Array) -> jax.Array:
-    if array.dtype == bool:
-        return array.astype(jnp.uint32)
-    return jax.lax.bitcast_convert_type(array, jnp.uint32)
+        packing = Packing.of(tree, self.packed_size)
+        return packing.unpack(packing.pack(tree))

@@ -43,7 +43,8 @@ class Transition(NamedTuple):
 class Experience(ABC):
     """One iteration collects a rollout, and then makes `updates` updates.
 
-    The engine calls `init` once, `add` at each step, and `sample` and then `feedback` at each update.
+    The engine calls `init` once, `add` for each step or rollout, and `sample` and then `feedback` at
+    each update.
 
     Args:
         rollout_steps: Steps of each environment in a rollout.
@@ -104,19 +105,20 @@ class Experience(ABC):
         return {"buffer": jnp.zeros((self.buffer_size, pack(example).size), jnp.uint32)}, None
 
     def add(self, memory: Memory, transition: Transition, step: jax.Array, live: jax.Array) -> Memory:
-        """Keep one step's transitions.
+        """Keep some consecutive transitions, which do not pass the buffer's end.
 
         Args:
             memory: As it was.
-            transition: One for each environment.
+            transition: One for each environment, from one step or from each of a rollout's in turn.
             step: The run's steps before these.
-            live: If false, the run is standing still, and the memory must stay as it is.
+            live: For all or for each. Where it is false, the run stood still, and nothing is to be kept.
         """
         if not self.buffer_size:
             return memory
-        rows = pack(transition)[None] if self.num_envs == 1 else jax.vmap(pack)(transition)
+        rows = pack(transition)[None] if transition.reward.size == 1 else jax.vmap(pack)(transition)
         buffer, position = memory["buffer"], step % self.buffer_size
-        rows = jnp.where(live, rows, jax.lax.dynamic_slice_in_dim(buffer, position, self.num_envs))
+        old = jax.lax.dynamic_slice_in_dim(buffer, position, len(rows))
+        rows = jnp.where(jnp.reshape(live, (-1, 1)), rows, old)
         return memory | {"buffer": jax.lax.dynamic_update_slice_in_dim(buffer, rows, position, 0)}
 
     def ready(self, steps: jax.Array) -> jax.Array | None:
@@ -151,7 +153,7 @@ class Experience(ABC):
             memory: As it was.
             batch: What the update learned from.
             td_errors: The agent's, before the update, with the batch's rows on the last axis.
-            live: As for `add`.
+            live: If false, the run is standing still, and they must stay as they are.
         """
         return {}
 

@@ -51,7 +51,7 @@ class PrioritizedReplay(Replay):
         return {"priorities": sum_tree.empty(self.capacity), "greatest_priority": jnp.float32(1)}
 
     def add(self, memory: Memory, transition: Transition, step: jax.Array, live: jax.Array) -> Memory:
-        rows = step % self.buffer_size + jnp.arange(self.num_envs)
+        rows = step % self.buffer_size + jnp.arange(transition.reward.size)
         tree = sum_tree.with_priorities(memory["priorities"], rows, memory["greatest_priority"], live)
         return super().add(memory, transition, step, live) | {"priorities": tree}
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from dd_rl.agents.base import Functions
-from dd_rl.backends.loops import expected
+from dd_rl.backends.loops import Loops, expected
 from dd_rl.experience import Transition
 from dd_rl.noise import RandomBits, Stream
 from dd_rl.training.collect import collect, collecting_draws
@@ -42,6 +42,7 @@ def is_ordinary(run: Run, clock: jax.Array) -> jax.Array:
 def iterate(
     run: Run,
     lanes: Lanes,
+    loops: Loops,
     budget: Budget,
     clock: jax.Array,
     random_bits: RandomBits,
@@ -53,6 +54,7 @@ def iterate(
     Args:
         run: The run.
         lanes: The runs that advance with it.
+        loops: The form of the rollout's loop.
         budget: Where the run stops.
         clock: The iteration's number.
         random_bits: As many as `iteration_draws` asks for.
@@ -67,7 +69,7 @@ def iterate(
     # Act. A lone update uses this view again, so a tabulated network runs once in an iteration.
     viewed = Viewed.of(run, state.learner)
     online = run.model(state.learner).functions(viewed.view)
-    actor, rollout, episodes = collect(run, online, budget, start, random_bits, state.actor)
+    actor, rollout, episodes = collect(run, loops, online, budget, start, random_bits, state.actor)
     completed = (before.steps < end) & (actor.progress.steps == end)
     state, rollout = _prepare(run, online, start, completed, rollout, state._replace(actor=actor))
 

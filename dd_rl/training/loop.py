@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from dd_rl import noise
 from dd_rl.backends import backend
-from dd_rl.backends.loops import expected
+from dd_rl.backends.loops import Loops, expected
 from dd_rl.noise import RandomBits
 from dd_rl.settings import divide_up
 from dd_rl.training import targets
@@ -122,6 +122,9 @@ class _Chunk:
         end = jnp.minimum(last, segments.end(start))
         random_bits = noise.draw(run.seed, start + jnp.arange(segments.longest), iteration_draws(run))
 
+        # Beside blocks, few iterations go one by one, so those take the form that is quickest to compile.
+        loops = Loops() if segments.block else backend().loops
+
         def goes_on(now: _Carry) -> jax.Array:
             return (now.clock < end) & self.is_unfinished(now.state) & (rounds_owed(lanes, now.state) == 0)
 
@@ -136,7 +139,7 @@ class _Chunk:
         def iteration(now: _Carry) -> _Carry:
             take = partial(jax.lax.dynamic_index_in_dim, keepdims=False)
             own_bits = jax.tree.map(lambda bits: take(bits, now.clock - start), random_bits)
-            state, ended = iterate(run, lanes, self.budget, now.clock, own_bits, now.state)
+            state, ended = iterate(run, lanes, loops, self.budget, now.clock, own_bits, now.state)
             return self._moved_on(now, state, ended[None])
 
         one_by_one = segments.usual
@@ -149,13 +152,13 @@ class _Chunk:
 
     def _block(self, now: _Carry, random_bits: RandomBits) -> _Carry:
         def iteration(state: State, inputs: tuple[jax.Array, RandomBits]) -> tuple[State, jax.Array | None]:
-            state, ended = iterate(self.run, self.lanes, self.budget, *inputs, state, in_block=True)
+            state, ended = iterate(self.run, self.lanes, loops, self.budget, *inputs, state, in_block=True)
             return state, None if now.episodes is None else ended
 
-        experience, length = self.run.experience, self.segments.block
+        experience, length, loops = self.run.experience, self.segments.block, backend().loops
         inputs = now.clock + jnp.arange(length), random_bits
-        parts = max(experience.rollout_steps, experience.updates)
-        state, ended = backend().loops.scan(iteration, now.state, inputs, parts)
+        rows = max(experience.stride, experience.updates * experience.batch_rows)
+        state, ended = loops.scan(iteration, now.state, inputs, rows)
         return self._moved_on(now, state, ended, length)
 
     def _moved_on(self, now: _Carry, state: State, ended: jax.Array, iterations: int = 1) -> _Carry:

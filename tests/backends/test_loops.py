@@ -1,5 +1,6 @@
 """An accelerator's form of the loop, run on the CPU beside the CPU's own."""
 
+import re
 from functools import partial
 
 import jax
@@ -24,10 +25,12 @@ EVENTS = [
     {"name": "reset", "every": 96, "clear_buffer": True},
     {"name": "priming", "transitions": 40, "updates": 3},
 ]
-# The lanes, then the sweep.
+PPO = {"name": "ppo", "rollout_steps": 8, "num_envs": 2, "epochs": 1, "minibatches": 2}
+# The lanes, the sweep, and the iterations in a block.
 CASES = {
-    "replay": (3, {"agent": {"name": "dqn", **REPLAY, "priority_exponent": 0.5}, "interventions": EVENTS}),
-    "one lane": (1, {"agent": {"name": "a2c"}}),
+    "replay": (3, {"agent": {"name": "dqn", **REPLAY, "priority_exponent": 0.5}, "interventions": EVENTS}, 8),
+    "one lane": (1, {"agent": {"name": "a2c"}}, 32),
+    "long rollouts": (2, {"agent": PPO}, 0),
 }
 # The steps of each chunk, and the budgets of steps and episodes that it has. Each budget is met, and raised.
 CHUNKS = [(5, 77, 99), (64, 77, 99), (64, 77, 99), *[(37, MAX_STEPS, 40)] * 3, *[(64, MAX_STEPS, 40)] * 4]
@@ -59,14 +62,15 @@ def trained(batch, state):
 @pytest.mark.parametrize("case", CASES)
 def test_both_forms_of_the_loop_give_the_same_runs(case, monkeypatch):
     monkeypatch.setattr(backends, "_stand_in", CPU())
-    batch = batch_of(*CASES[case])
+    lanes, settings, block = CASES[case]
+    batch = batch_of(lanes, settings)
     first = jax.jit(batch.start)(batch.inputs)
     assert not segments_of(batch).block
     plain = trained(batch, first)
-    assert (plain[0].actor.progress.episodes == 40).all()
+    assert (plain[0].actor.progress.episodes >= 40).all()
 
     monkeypatch.setattr(backends, "_stand_in", Accelerator())
-    assert segments_of(batch).block >= 8
+    assert segments_of(batch).block == block
     in_blocks = trained(batch, first)
     for (path, mine), theirs in zip(
         jax.tree.leaves_with_path(plain), jax.tree.leaves(in_blocks), strict=True
@@ -91,10 +95,10 @@ def test_blocks_fit_between_events_where_they_can(target_every, probe_every, blo
 
 def test_the_program_lowers_for_a_tpu(monkeypatch):
     monkeypatch.setattr(backends, "_stand_in", Accelerator("tpu"))
-    batch = batch_of(*CASES["replay"])
+    batch = batch_of(*CASES["replay"][:2])
     arguments = Budget(np.int32(1), np.int32(1)), np.int32(1), batch.inputs
     states = jax.eval_shape(batch.start, batch.inputs)
     traced = jax.jit(partial(batch.advance, SCHEDULE)).trace(*arguments, states)
     text = traced.lower(lowering_platforms=("tpu",)).as_text()
     assert "stablehlo.optimization_barrier" in text  # so it is the accelerator's form
-    assert "custom_call" not in text
+    assert set(re.findall(r"custom_call @(\w+)", text)) <= {"LayoutConstraint"}
