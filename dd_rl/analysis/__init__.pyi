@@ -1,5 +1,4 @@
 from .dataset.gaps import fill_gaps as fill_gaps
-from .dataset.tidy import export as export
 from .figures.aggregates import aggregate_figure as aggregate_figure
 from .figures.aggregates import improvement_figure as improvement_figure
 from .figures.aggregates import profile_figure as profile_figure
@@ -13,7 +12,10 @@ from .figures.curves import learning_curves as learning_curves
 from .figures.curves import overestimation as overestimation
 from .figures.curves import probe_curves as probe_curves
 from .figures.gallery import save_figures as save_figures
+from .report.export import export as export
 from .report.page import write_report as write_report
+from .report.tables import latex_table as latex_table
+from .report.tables import markdown_table as markdown_table
 from .stats.aggregates import aggregate as aggregate
 from .stats.aggregates import performance_profile as performance_profile
 from .stats.aggregates import probability_of_improvement as probability_of_improvement

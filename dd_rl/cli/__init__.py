@@ -241,7 +241,7 @@ def export(
     folder: Folder,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write or replace.")],
 ) -> None:
-    """Write a sweep's results as a tidy .csv, .parquet or .nc file."""
+    """Write a sweep's results as .csv, .parquet or .nc, or its summary table as .tex or .md."""
     from dd_rl import analysis
     from dd_rl.store.dataset import load
 

@@ -90,7 +90,9 @@ def test_it_gives_the_peaks_place_and_height_with_intervals():
     for change, truth in zip(verdict.changes, (4, 30, 60), strict=True):
         assert 0.9 * truth < change.size.low < truth < change.size.high < 1.1 * truth
     assert peak.height == verdict.changes[1].size
-    assert str(verdict).startswith("Double descent. Along hidden, final_test_error falls by a factor of")
+    assert str(verdict).startswith(
+        "Double descent. As the network grows, the held-out error falls by a factor of"
+    )
 
 
 def test_a_missed_peak_is_within_the_bound():

@@ -47,7 +47,7 @@ def test_an_interpolation_peak_is_still_double_descent(fit_error):
     # Most states of the training levels are not in a fixed data set, so `train_error` peaks all the same.
     verdict = verdict_on(along_width(fit_error=fit_error, train_error=HELD_OUT))
     assert (verdict.shape, verdict.unstable) == ("double descent", False)
-    assert "No peak was found there in the training error, final_fit_error." in str(verdict)
+    assert "No peak was found there in the training error (the residual on the data set)." in str(verdict)
 
 
 def test_dqns_thousandfold_peak_is_instability_and_goes_at_a_tenth_of_the_rate():

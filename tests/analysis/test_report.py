@@ -62,6 +62,8 @@ def test_the_command_reports_on_stored_results_without_jax(tmp_path):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "Not tested: too few seeds" in page
     assert not re.search(r"https?:", page)
+    order = ["<img", "Which settings differ?", "<h2>Summary", "Is there double descent?"]
+    assert sorted(order, key=page.index) == order
 
     # With no checkpoint, there is still a page.
     shutil.rmtree(folder / "blocks")

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray
@@ -105,6 +105,45 @@ def order_of(results: xarray.Dataset, axis: str) -> np.ndarray:
     """The axis's positions from least to most, or as they stand if its labels have no order."""
     sizes = magnitudes(results, axis)
     return np.arange(results.sizes[axis]) if sizes is None else np.argsort(sizes, kind="stable")
+
+
+def depths_of(results: xarray.Dataset, axis: str) -> np.ndarray | None:
+    """Each network's number of layers, if the axis varies width and depth apart from each other.
+
+    Where each depth has only one network, or there is only one depth, the networks are a single series.
+    """
+    if not lists_widths(axis):
+        return None
+    depths = np.array([len(str(label).split("x")) for label in results[axis].values])
+    return depths if 1 < len(set(depths)) < len(depths) else None
+
+
+def order_for_display(results: xarray.Dataset, axis: str) -> np.ndarray:
+    """`order_of`, but with the networks of each depth together."""
+    order, depths = order_of(results, axis), depths_of(results, axis)
+    return order if depths is None else order[np.argsort(depths[order], kind="stable")]
+
+
+class Ladder(NamedTuple):
+    """Places on an axis, from least to most, that differ in one respect."""
+
+    places: list[int]
+    varies: Literal["width", "depth"] | None = None  # None if it is the whole axis
+    fixed: int | str | None = None  # the depth or the width that they share
+
+
+def ladders(results: xarray.Dataset, axis: str, fewest: int = _FEWEST_FOR_A_CURVE) -> list[Ladder]:
+    """The whole axis; or where it mixes width and depth, the widths at each depth and the reverse."""
+    order, depths = order_for_display(results, axis).tolist(), depths_of(results, axis)
+    if depths is None:
+        return [Ladder(order)]
+    found: dict[tuple[Any, Any], list[int]] = {}
+    for place in order:
+        found.setdefault(("width", int(depths[place])), []).append(place)
+    for place in order:
+        if len(widths := set(str(results[axis].values[place]).split("x"))) == 1:
+            found.setdefault(("depth", *widths), []).append(place)  # type: ignore[arg-type]
+    return [Ladder(places, *key) for key, places in found.items() if len(places) >= fewest]
 
 
 def in_order(results: xarray.Dataset, axis: str) -> xarray.Dataset:

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +13,10 @@ import pyarrow.parquet
 import xarray
 
 from dd_rl.analysis.dataset.axes import TIME
-from dd_rl.analysis.dataset.output import replacing
-from dd_rl.errors import InputError
 
 _ON_EVERY_ROW = ("parameters", "finished", "diverged")
 _ROWS_AT_ONCE = 1 << 19
 _FORMULA, _NEGATIVE_NUMBER = re.compile(r"[\t\r]|\s*[=+@-]"), re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
-
-
-def export(results: xarray.Dataset, file: str | PathLike[str]) -> None:
-    """Write a `.csv` or `.parquet` table, or a `.nc` file that xarray opens as the same dataset.
-
-    A table has a column for each axis and variable. It has a row for each run, then for each episode, step
-    and lag at which a run measured anything.
-
-    Args:
-        results: A sweep's results, or any selection of them.
-        file: Its ending chooses the format. An existing one is replaced once the new one is whole.
-    """
-    path = Path(file).expanduser()
-    write = {".csv": _write_csv, ".parquet": _write_parquet, ".nc": _write_netcdf}.get(path.suffix.lower())
-    if write is None:
-        raise InputError(f"{path}: the name should end in .csv, .parquet or .nc")
-    with replacing(path) as partial:
-        write(results, partial)
 
 
 def _inert(text: str) -> str:
@@ -45,21 +24,21 @@ def _inert(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
-def _write_csv(results: xarray.Dataset, path: Path) -> None:
+def write_csv(results: xarray.Dataset, path: Path) -> None:
     schema = _schema(results, _inert)
     with pyarrow.csv.CSVWriter(path, schema) as writer:
         for batch in _batches(results, schema, _inert):
             writer.write(batch)
 
 
-def _write_parquet(results: xarray.Dataset, path: Path) -> None:
+def write_parquet(results: xarray.Dataset, path: Path) -> None:
     schema = _schema(results, str).with_metadata({key: str(value) for key, value in results.attrs.items()})
     with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as writer:
         for batch in _batches(results, schema, str):
             writer.write(batch)
 
 
-def _write_netcdf(results: xarray.Dataset, path: Path) -> None:
+def write_netcdf(results: xarray.Dataset, path: Path) -> None:
     # NetCDF has no type for labels of mixed types, or for very large integers.
     mixed = {name: each.astype(str) for name, each in results.coords.items() if each.dtype == object}
     results = results.assign_coords(mixed)

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.dataset.axes import TIME, counts_updates, lists_widths
+from dd_rl.analysis.dataset.axes import TIME, Ladder, counts_updates, is_capacity, lists_widths
 from dd_rl.analysis.dataset.meanings import metric_of, variable_of
 from dd_rl.analysis.dataset.states import seed_counts
 from dd_rl.analysis.dataset.variables import (
@@ -26,6 +26,7 @@ _AGENTS = {
     "double_sarsa": "Double SARSA",
 }
 _AXES = {"hidden": "Hidden layers", "episode": "Episode", "step": "Environment step", "lag": "Lag (updates)"}
+_NOUNS = {"levels": "number of levels", "transitions": "number of transitions", "buffer_size": "buffer size"}
 _SEEDS_FOR_A_BOOTSTRAP = 10
 _SELF_EXPLAINING = ("agent", "env", "variant")
 
@@ -51,6 +52,25 @@ def outcome_label(results: xarray.Dataset, name: str) -> str:
 
 def axis_label(results: xarray.Dataset, axis: str) -> str:
     return "Update" if axis == "step" and counts_updates(results) else _AXES.get(axis, axis)
+
+
+def axis_noun(results: xarray.Dataset, axis: str) -> str:
+    """What an axis is called within a sentence."""
+    if axis in ("hidden", "channels") and is_capacity(results, axis):
+        return "network size" if axis == "hidden" else "convolution size"
+    return _NOUNS.get(axis, axis)
+
+
+def describe_ladder(ladder: Ladder) -> str:
+    """Such as `width, with 2 layers`; or nothing, for a whole axis."""
+    if ladder.varies == "width":
+        return f"width, with {counted(int(ladder.fixed or 0), 'layer')}"
+    return f"depth, at width {ladder.fixed}" if ladder.varies else ""
+
+
+def in_a_sentence(title: str) -> str:
+    """A title without its capital, unless its first word is an abbreviation."""
+    return title[:1].lower() + title[1:] if title[1:2].islower() else title
 
 
 def display_name(axis: str, label: Any) -> str:

@@ -1,15 +1,14 @@
 """Figures of the aggregates. A series counts as its mean over each run's last tenth."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import xarray
 from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 
-from dd_rl.analysis.dataset.axes import in_order, is_capacity, varying_axes
+from dd_rl.analysis.dataset.axes import is_capacity, order_for_display, varying_axes
 from dd_rl.analysis.dataset.meanings import metric_of
 from dd_rl.analysis.dataset.states import seed_counts
 from dd_rl.analysis.dataset.wording import (
@@ -23,8 +22,9 @@ from dd_rl.analysis.dataset.wording import (
 from dd_rl.analysis.figures.bands import Row, band_figure
 from dd_rl.analysis.figures.frame import Frame, shared_title
 from dd_rl.analysis.figures.layout import Layout
-from dd_rl.analysis.figures.lettering import fitted, width_of
-from dd_rl.analysis.figures.style import GREY, Palette, number_ticks, spans_decades, styled
+from dd_rl.analysis.figures.lettering import fitted, keep_literal, width_of
+from dd_rl.analysis.figures.place import AxesOption, Place, SizeOption, placed
+from dd_rl.analysis.figures.style import Palette, number_ticks, quiet_colour, spans_decades
 from dd_rl.analysis.stats.aggregates import aggregate, performance_profile, probability_of_improvement
 from dd_rl.analysis.stats.runs import count_runs, per_run
 from dd_rl.errors import InputError
@@ -36,7 +36,8 @@ _STATISTICS = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
 
 def _runs(results: xarray.Dataset, variable: str) -> xarray.Dataset:
     runs = per_run(results, variable)
-    return reduce(in_order, [each for each in varying_axes(runs) if is_capacity(runs, each)], runs)
+    networks = [each for each in varying_axes(runs) if is_capacity(runs, each)]
+    return runs.isel({each: order_for_display(runs, each) for each in networks})
 
 
 def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
@@ -49,24 +50,44 @@ def _caption(results: xarray.Dataset, options: dict[str, Any]) -> str:
     return f"{what} {bootstrap_caveat(fewest)} {missing}"
 
 
-@styled
-def aggregate_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
+def aggregate_figure(
+    results: xarray.Dataset,
+    variable: str,
+    *,
+    ax: AxesOption = None,
+    figure: FigureBase | None = None,
+    size: SizeOption = None,
+    **options: Any,
+) -> Figure:
     """Each cell's median, interquartile mean and mean.
 
     Args:
         results: A sweep's results, or any selection of their runs.
         variable: The name of the scores.
+        ax: Three matplotlib `Axes` to draw in, or one for the interquartile mean alone.
+        figure: A matplotlib `Figure` or `SubFigure` to draw in.
+        size: For a paper: "column", "page", a width in inches, or (width, height).
         **options: Those of `aggregate`, such as `over`.
     """
-    runs = _runs(results, variable)
-    found = {title: aggregate(runs, variable, name, **options) for name, title in _STATISTICS.items()}
-    may_be_log = metric_of(results, variable).scale == "log"
-    return _intervals(runs, found, outcome_label(results, variable), _caption(runs, options), may_be_log)
+    with placed(ax, figure, size) as place:
+        runs = _runs(results, variable)
+        shown = ["iqm"] if len(place.axes) == 1 else _STATISTICS
+        found = {_STATISTICS[name]: aggregate(runs, variable, name, **options) for name in shown}
+        may_be_log = metric_of(results, variable).scale == "log"
+        label = outcome_label(results, variable)
+        return _intervals(runs, found, label, _caption(runs, options), place, may_be_log)[0]
 
 
-@styled
 def improvement_figure(
-    results: xarray.Dataset, variable: str, axis: str, baseline: Any, **options: Any
+    results: xarray.Dataset,
+    variable: str,
+    axis: str,
+    baseline: Any,
+    *,
+    ax: AxesOption = None,
+    figure: FigureBase | None = None,
+    size: SizeOption = None,
+    **options: Any,
 ) -> Figure:
     """Each other label's chance of beating the baseline.
 
@@ -75,49 +96,70 @@ def improvement_figure(
         variable: The name of the scores.
         axis: The dimension whose labels are compared.
         baseline: The label with which the others are compared.
+        ax: A matplotlib `Axes` to draw in.
+        figure: A matplotlib `Figure` or `SubFigure` to draw in.
+        size: For a paper: "column", "page", a width in inches, or (width, height).
         **options: Those of `probability_of_improvement`, such as `over`.
     """
-    runs = _runs(results, variable)
-    found = {
-        outcome_label(results, variable): probability_of_improvement(
-            runs, variable, axis, baseline, **options
-        )
-    }
-    label = f"Chance that a run beats one of {display_name(axis, baseline)}"
-    figure = _intervals(runs, found, label, _caption(runs, options))
-    figure.axes[0].axvline(0.5, color=GREY, linestyle=":")
-    figure.axes[0].set_xlim(-0.02, 1.02)
-    return figure
+    with placed(ax, figure, size) as place:
+        runs = _runs(results, variable)
+        found = {
+            outcome_label(results, variable): probability_of_improvement(
+                runs, variable, axis, baseline, **options
+            )
+        }
+        label = f"Chance that a run beats one of {display_name(axis, baseline)}"
+        drawn, (axes,) = _intervals(runs, found, label, _caption(runs, options), place)
+        axes.axvline(0.5, color=quiet_colour(), linestyle=":")
+        axes.set_xlim(-0.02, 1.02)
+        return drawn
 
 
-@styled
-def profile_figure(results: xarray.Dataset, variable: str, **options: Any) -> Figure:
+def profile_figure(
+    results: xarray.Dataset,
+    variable: str,
+    *,
+    ax: AxesOption = None,
+    figure: FigureBase | None = None,
+    size: SizeOption = None,
+    **options: Any,
+) -> Figure:
     """The share of runs that beat each value.
 
     Args:
         results: A sweep's results, or any selection of their runs.
         variable: The name of the scores.
+        ax: matplotlib `Axes` to draw in, one for each panel.
+        figure: A matplotlib `Figure` or `SubFigure` to draw in.
+        size: For a paper: "column", "page", a width in inches, or (width, height).
         **options: Those of `performance_profile`, such as `thresholds`.
     """
-    runs = _runs(results, variable)
-    if "threshold" in runs.dims:  # the user's own axis, and not the profile's
-        runs = runs.rename(threshold="threshold setting")
-    found = performance_profile(runs, variable, **options)
-    pooled = [each for each in varying_axes(runs) if each not in found.dims]
-    layout = Layout.of(runs, by_capacity=True, without=pooled).complete()
-    rows = [Row("Share of runs that do better", [found])]
-    figure, grid = band_figure(
-        runs, layout, rows, "threshold", outcome_label(results, variable), _caption(runs, options)
-    )
-    if spans_decades(found.threshold.values) and metric_of(results, variable).scale == "log":
-        grid[0, 0].set_xscale("log")
-    number_ticks(grid[0, 0].xaxis)
-    return figure
+    with placed(ax, figure, size) as place:
+        runs = _runs(results, variable)
+        if "threshold" in runs.dims:  # the user's own axis, and not the profile's
+            runs = runs.rename(threshold="threshold setting")
+        found = performance_profile(runs, variable, **options)
+        pooled = [each for each in varying_axes(runs) if each not in found.dims]
+        layout = Layout.of(runs, by_capacity=True, without=pooled).complete()
+        rows = [Row("Share of runs that do better", [found])]
+        drawn, grid, _ = band_figure(
+            runs, layout, rows, "threshold", outcome_label(results, variable), _caption(runs, options), place
+        )
+        for axes in grid.flat:
+            if spans_decades(found.threshold.values) and metric_of(results, variable).scale == "log":
+                axes.set_xscale("log")
+            number_ticks(axes.xaxis)
+        return drawn
 
 
 def _intervals(
-    runs: xarray.Dataset, found: dict[str, xarray.Dataset], label: str, caption: str, may_be_log: bool = False
-) -> Figure:
+    runs: xarray.Dataset,
+    found: dict[str, xarray.Dataset],
+    label: str,
+    caption: str,
+    place: Place,
+    may_be_log: bool = False,
+) -> tuple[Figure, np.ndarray]:
     """A panel for each of `found`, with a row for each cell."""
     cells = next(iter(found.values())).estimate
     if cells.size > MOST_ROWS:
@@ -136,7 +178,7 @@ def _intervals(
         share_x=False,
         extra_left=max(0.0, 0.075 * max(map(width_of, names)) - 0.7),
         height=0.3 + 0.2 * len(names),
-    ).build()
+    ).build(place)
     rows = np.arange(len(names))
     for axes, each in zip(panels, found.values(), strict=True):
         estimate, low, high = (each[name].values.ravel() for name in ("estimate", "low", "high"))
@@ -151,13 +193,18 @@ def _intervals(
                 if np.isnan(estimate[row])
                 else "diverged"
             )
-            axes.text(0.02, row, text, transform=axes.get_yaxis_transform(), va="center", color=GREY, size=8)
+            axes.text(
+                0.02, row, text, transform=axes.get_yaxis_transform(), va="center", color=quiet_colour()
+            )
         if may_be_log and spans_decades(estimate):
             axes.set_xscale("log")
         number_ticks(axes.xaxis)
-    panels[0].set_yticks(rows, names)
-    panels[0].set_ylim(len(names) - 0.4, -0.6)
-    return figure
+        axes.set_yticks(rows, names)
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        keep_literal(*axes.get_yticklabels())
+        if place.axes:
+            axes.tick_params(labelleft=axes is panels[0])
+    return figure, panels
 
 
 def _row_names(cells: xarray.DataArray, shown: Sequence[str]) -> list[str]:

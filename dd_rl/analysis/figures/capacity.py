@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 
 from dd_rl.analysis.dataset.axes import (
     TIME,
     environment_axes,
     in_order,
     is_capacity,
+    ladders,
     parts_of,
     size_axes,
     varying_axes,
@@ -37,9 +39,10 @@ from dd_rl.analysis.dataset.wording import (
 from dd_rl.analysis.figures.bands import Row, band_figure
 from dd_rl.analysis.figures.frame import Frame, column_titles, note_empty, shared_title
 from dd_rl.analysis.figures.layout import Layout
-from dd_rl.analysis.figures.lettering import drawable
+from dd_rl.analysis.figures.lettering import drawable, keep_literal
+from dd_rl.analysis.figures.place import AxesOption, Place, SizeOption, placed
 from dd_rl.analysis.figures.size_axis import SizeAxis
-from dd_rl.analysis.figures.style import Palette, count_ticks, number_ticks, spans_decades, styled
+from dd_rl.analysis.figures.style import count_ticks, number_ticks, spans_decades
 from dd_rl.analysis.stats.aggregates import aggregate
 from dd_rl.analysis.stats.descent import FEWEST_POINTS, verdict_on_endings
 from dd_rl.analysis.stats.instability import training_error_for
@@ -77,8 +80,8 @@ def _unstable_peaks(results: xarray.Dataset, layout: Layout, along: str, series:
     """`[column, colour, place]`: where the test for double descent finds instability."""
     axes, labels = [layout.column, layout.colour], results[along].values.tolist()
     found = np.zeros([results.sizes[each] if each else 1 for each in (*axes, along)], bool)
-    if len(labels) >= FEWEST_POINTS:
-        cells = parts_of(results, [each for each in axes if each])
+    for ladder in (each for each in ladders(results, along) if len(each.places) >= FEWEST_POINTS):
+        cells = parts_of(results.isel({along: ladder.places}), [each for each in axes if each])
         for flags, (_, cell) in zip(found.reshape(-1, len(labels)), cells, strict=True):
             if training_error_for(cell, series) is not None:
                 peaks = verdict_on_endings(cell, series, along).peaks
@@ -92,9 +95,14 @@ def _mark_unstable(axes: Axes, places: np.ndarray, heights: np.ndarray, colour: 
         marks.set(markersize=13, fillstyle="none", markeredgewidth=1.5, clip_on=False)
 
 
-@styled
 def capacity_curves(
-    results: xarray.Dataset, along: str | None = None, variables: Sequence[str] | None = None
+    results: xarray.Dataset,
+    along: str | None = None,
+    variables: Sequence[str] | None = None,
+    *,
+    ax: AxesOption = None,
+    figure: FigureBase | None = None,
+    size: SizeOption = None,
 ) -> Figure:
     """How runs end, against capacity or the amount of data, with the interpolation threshold marked.
 
@@ -105,8 +113,18 @@ def capacity_curves(
         along: By default the first axis of capacity, or else of the amount of data.
         variables: The rows. By default they are the held-out measurements where there are any, and else
             return and entropy.
+        ax: matplotlib `Axes` to draw in, one for each panel. With one for each column, only the
+            first of the default rows is drawn.
+        figure: A matplotlib `Figure` or `SubFigure` to draw in.
+        size: For a paper: "column", "page", a width in inches, or (width, height).
     """
-    along = _along(results, along)
+    with placed(ax, figure, size) as place:
+        return _capacity_curves(results, _along(results, along), variables, place)
+
+
+def _capacity_curves(
+    results: xarray.Dataset, along: str, variables: Sequence[str] | None, place: Place
+) -> Figure:
     results, progress = as_far_as_all_got(in_order(results, along))
     layout, axis = Layout.of(results, without=[along]).complete(), SizeAxis(results, along)
     residual = residual_of(results)
@@ -119,7 +137,7 @@ def capacity_curves(
         end = ending_of(results, name)
         higher = metric_of(results, name).better == "higher"
         found = aggregate(per_run(results, end), end, higher_is_better=higher, resamples=_RESAMPLES)
-        return found.assign_coords({along: axis.places})
+        return found
 
     def row_of(name: str) -> Row:
         metric, label = metric_of(results, name), outcome_label(results, ending_of(results, name))
@@ -130,7 +148,8 @@ def capacity_curves(
             label += f" (dashed:\u00a0{dashed})"
         return Row(label, bands, may_be_log=metric.scale == "log" or metric.kind == "loss")
 
-    names = list(dict.fromkeys(names))
+    columns = layout.column_order(results)
+    names = list(dict.fromkeys(names))[: 1 if place.takes_one_row(len(columns)) and not variables else None]
     rows = [row_of(name) for name in names]
     (fewest, most), seeds = seed_counts(results), describe_seeds(results)
     caption = [f"Interquartile mean of {seeds} with its 95% interval." if most > 1 else "One seed."]
@@ -148,16 +167,20 @@ def capacity_curves(
         progress,
     ]
 
-    figure, grid = band_figure(
-        results, layout, rows, along, axis.label, " ".join(caption), markers=True, extra_below=axis.room
+    if axis.boundaries:
+        caption.append("Lines join networks of the same depth.")
+    lines = [replace(row, bands=[axis.as_lines(each) for each in row.bands]) for row in rows]
+    figure, grid, palette = band_figure(
+        results, layout, lines, along, axis.label, " ".join(caption), place, True, axis.room
     )
     diverged = layout.arranged(results.diverged.any("seed"), along)
     margin = 0.04 * (np.ptp(axis.places) or 1)
-    grid[0, 0].set_xlim(axis.places[0] - margin, axis.places[-1] + margin)
-    for (row, column), axes in np.ndenumerate(grid):
+    for (row, position), axes in np.ndenumerate(grid):
+        column = columns[position]
+        axes.set_xlim(axis.places.min() - margin, axis.places.max() + margin)
         axis.mark(axes)
         estimates = layout.arranged(rows[row].bands[0].estimate, along)[column]
-        for order, (index, colour) in enumerate(Palette.of(results, layout.colour).colours.items()):
+        for order, (index, colour) in enumerate(palette.colours.items()):
             if has_fit and places[column, index] >= 0:
                 axes.axvline(
                     axis.places[places[column, index]], color=colour, linestyle=":", label="threshold"
@@ -178,9 +201,14 @@ def heat_map_layout(results: xarray.Dataset, along: str) -> Layout:
     return layout._replace(others=apart + layout.others)
 
 
-@styled
 def capacity_heat_map(
-    results: xarray.Dataset, along: str | None = None, variable: str | None = None
+    results: xarray.Dataset,
+    along: str | None = None,
+    variable: str | None = None,
+    *,
+    ax: AxesOption = None,
+    figure: FigureBase | None = None,
+    size: SizeOption = None,
 ) -> Figure:
     """A series by colour, against capacity or the amount of data and against time.
 
@@ -188,8 +216,15 @@ def capacity_heat_map(
         results: A sweep's results, with up to one further axis that varies.
         along: By default the first axis of capacity, or else of the amount of data.
         variable: By default the held-out error where there is one, and else the return.
+        ax: matplotlib `Axes` to draw in, one for each panel.
+        figure: A matplotlib `Figure` or `SubFigure` to draw in.
+        size: For a paper: "column", "page", a width in inches, or (width, height).
     """
-    along = _along(results, along)
+    with placed(ax, figure, size) as place:
+        return _heat_map(results, _along(results, along), variable, place)
+
+
+def _heat_map(results: xarray.Dataset, along: str, variable: str | None, place: Place) -> Figure:
     results, progress = as_far_as_all_got(in_order(results, along))
     name = variable or headline_series(results)[0]
     time = str(variable_of(results, name).dims[-1])
@@ -221,10 +256,10 @@ def capacity_heat_map(
         [[axis_label(results, time)] * len(titles)],
         [axis.label] * len(titles),
         " ".join(caption),
-        extra_right=0.95,
+        extra_right=0.95 if place.is_usual else 0.45,
         extra_below=axis.room,
-        height=2.5,
-    ).build()
+        height=2.5 if place.is_usual else None,
+    ).build(place)
     if not times.size:
         for axes in panels:
             note_empty(axes)
@@ -234,13 +269,16 @@ def capacity_heat_map(
     norm = (LogNorm if metric.scale == "log" and spans_decades(maps) else Normalize)(
         finite.min(), finite.max()
     )
-    edges = _edges(axis.places), _edges(times)
+    edges = _edges(axis.places[axis.order]), _edges(times)
     for column, (axes, values) in enumerate(zip(panels, maps, strict=True)):
         # Infinite values are masked, so they are drawn as an overflow of their own.
         shown = np.where(np.isinf(values), 2 * abs(finite).max() + 1, values)
-        mesh = axes.pcolormesh(*edges, shown, norm=norm, cmap="viridis", rasterized=True)
+        mesh = axes.pcolormesh(*edges, shown[:, axis.order], norm=norm, rasterized=True)
         mesh.set_cmap(mesh.cmap.with_extremes(over=_DIVERGED_COLOUR))
         axes.grid(False)
+        count_ticks(axes.yaxis)
+        for boundary in axis.boundaries:
+            axes.axvline(boundary, color=axes.get_facecolor(), linewidth=3)
         axis.mark(axes)
         peaks = axis.places[unstable[column]]
         _mark_unstable(axes, peaks, np.full(peaks.size, times[-1]), _DIVERGED_COLOUR)
@@ -249,12 +287,13 @@ def capacity_heat_map(
             axes.plot(
                 line, results[time].values, ":", color="white", linewidth=1.8, scalex=False, scaley=False
             )
-    count_ticks(panels[0].yaxis)
-    box, width = panels[-1].get_position(), figure.get_figwidth()
-    bar = figure.colorbar(
-        mesh, cax=figure.add_axes((box.x1 + 0.15 / width, box.y0, 0.13 / width, box.height))
-    )
-    bar.set_label(drawable(quantity_label(results, name)))
+    if place.is_usual and figure.get_layout_engine() is None:
+        box, width = panels[-1].get_position(), figure.get_figwidth()
+        beside = figure.add_axes((box.x1 + 0.15 / width, box.y0, 0.13 / width, box.height))
+        bar = figure.colorbar(mesh, cax=beside)
+    else:
+        bar = panels[0].figure.colorbar(mesh, ax=list(panels))
+    keep_literal(bar.ax.set_ylabel(drawable(quantity_label(results, name))))
     number_ticks(bar.ax.yaxis)
     return figure
 

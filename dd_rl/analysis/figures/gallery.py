@@ -29,7 +29,7 @@ from dd_rl.analysis.dataset.variables import (
     measured,
     series_in,
 )
-from dd_rl.analysis.dataset.wording import describe_labels, quantity_name
+from dd_rl.analysis.dataset.wording import axis_noun, describe_labels, quantity_name
 from dd_rl.analysis.figures import curves
 from dd_rl.analysis.figures.capacity import capacity_curves
 from dd_rl.analysis.figures.correlation import association_figure
@@ -95,7 +95,12 @@ def capacity_kinds(results: xarray.Dataset) -> Iterator[Kind]:
     """The curves along each axis of capacity or of the amount of data."""
     for number, along in enumerate(size_axes(results)):
         name, draw = f"capacity_{along}" if number else "capacity", partial(capacity_curves, along=along)
-        yield Kind(name, f"How runs end, along {along}", draw, Layout.of(results, without=[along]).others)
+        yield Kind(
+            name,
+            f"How runs end, by {axis_noun(results, along)}",
+            draw,
+            Layout.of(results, without=[along]).others,
+        )
 
 
 def _compared_with(results: xarray.Dataset, target: str) -> list[str]:
@@ -142,7 +147,6 @@ def usual_kinds(results: xarray.Dataset) -> list[Kind]:
     return [*curve_kinds(results), *probe_kinds(results), *along_size]
 
 
-@styled
 def _save(figure: Figure, path: Path) -> None:
     with replacing(path) as picture, replacing(path.with_suffix(".pdf")) as document:
         _write(figure, picture, document)

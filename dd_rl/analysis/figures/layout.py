@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.dataset.axes import is_capacity, is_environment, varying_axes
+from dd_rl.analysis.dataset.axes import is_capacity, is_environment, order_for_display, varying_axes
 from dd_rl.errors import InputError
 
 MAX_COLUMNS = 5
@@ -47,6 +47,12 @@ class Layout(NamedTuple):
         if self.others:
             raise InputError(f"select one value of {', '.join(self.others)} first, with results.sel(...)")
         return self
+
+    def column_order(self, results: xarray.Dataset) -> np.ndarray:
+        """The positions on the column's axis, from left to right."""
+        if self.column and is_capacity(results, self.column):
+            return order_for_display(results, self.column)
+        return np.arange(results.sizes[self.column] if self.column else 1)
 
     def arranged(self, values: xarray.DataArray, *inner: str) -> np.ndarray:
         """The values as [column, colour, *inner]. Any other dimension has one label."""

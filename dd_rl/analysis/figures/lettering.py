@@ -8,14 +8,18 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from rich.cells import cell_len
 
-LETTER = 0.072  # inches
-_MOST_LINES = 6
+LETTER, _LINE = 0.072, 0.17  # inches across and down, at 9 points
+LONGEST_NAME = 100  # letters
+_MOST_LINES, _FEWEST_LETTERS = 6, 12
 _CONTEXT = 8  # letters shown before the place where two long names part
 
 
@@ -50,12 +54,40 @@ def width_of(text: str) -> int:
     return max(map(cell_len, text.splitlines()), default=0)
 
 
+def height_of(text: str) -> float:
+    return _LINE * len(text.splitlines())
+
+
+def letter_of(setting: Any) -> float:
+    """The inches that a letter takes, at the size of a setting such as `axes.labelsize`."""
+    return LETTER * font_manager.FontProperties(size=matplotlib.rcParams[setting]).get_size_in_points() / 9
+
+
+def inches_of(axes: Axes) -> tuple[float, float]:
+    width, height = axes.bbox.size
+    dots = axes.figure.dpi  # type: ignore[union-attr]
+    return width / dots, height / dots
+
+
+def keep_literal(*texts: Text) -> None:
+    """Keep matplotlib from reading these as mathematics or TeX, and give them the fonts that they need."""
+    for text in texts:
+        text.set_usetex(False)
+        # Only where it is needed, since the user may go on to put mathematics in the same place.
+        if "$" in text.get_text():
+            text.set_parse_math(False)
+        if not text.get_text().isascii():
+            text.set_fontfamily(
+                list(dict.fromkeys(text.get_fontfamily() + matplotlib.rcParams["font.family"]))
+            )
+
+
 def wrapped(text: str, inches: float, letter: float = LETTER) -> str:
     """The text as figures can draw it, in lines of about that width."""
 
     def lines(line: str) -> list[str]:
         letters = int(inches / letter * max(1, len(line)) / max(1, len(line), width_of(line)))
-        found = textwrap.wrap(line, letters)
+        found = textwrap.wrap(line, max(_FEWEST_LETTERS, letters))
         # Labels tend to differ at their ends.
         return found if len(found) <= _MOST_LINES else [*found[: _MOST_LINES - 2], "…", found[-1]]
 
@@ -65,7 +97,7 @@ def wrapped(text: str, inches: float, letter: float = LETTER) -> str:
 def drawable(text: str) -> str:
     """The text, with a code such as `\\u5b66` for each character that no installed font has.
 
-    Call it within `styled` and before drawing, since it adds the fonts that the text needs to the style.
+    Call it within `placed` or `styled`, since it adds the fonts that the text needs to the style.
     """
     return "".join(each if _can_draw(each) else each.encode("unicode_escape").decode() for each in text)
 

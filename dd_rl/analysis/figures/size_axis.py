@@ -4,21 +4,24 @@ import numpy as np
 import xarray
 from matplotlib.axes import Axes
 
-from dd_rl.analysis.dataset.axes import is_capacity, magnitudes
+from dd_rl.analysis.dataset.axes import depths_of, is_capacity, magnitudes, order_for_display
 from dd_rl.analysis.dataset.wording import axis_label, display_name
-from dd_rl.analysis.figures.lettering import fitted, width_of
+from dd_rl.analysis.figures.lettering import LETTER, fitted, inches_of, keep_literal, letter_of, width_of
 
 
 class SizeAxis:
-    """Where the labels stand, on a logarithmic scale."""
+    """Where the labels stand: on a logarithmic scale, or evenly with the networks of each depth together."""
 
     def __init__(self, results: xarray.Dataset, along: str) -> None:
-        sizes = magnitudes(results, along)
+        sizes, depths = magnitudes(results, along), depths_of(results, along)
+        self._along, self.order = along, order_for_display(results, along)
+        self.places = np.argsort(self.order).astype(float)
+        self.boundaries: list[float] = []  # between depths
+        if depths is not None:
+            self.boundaries = (np.flatnonzero(np.diff(depths[self.order])) + 0.5).tolist()
         # Equal sizes would hide each other, and zero has no logarithm.
-        spaced = sizes is not None and sizes.min() > 0 and len(set(sizes)) == len(sizes)
-        self.places = (
-            np.log10(sizes) if spaced and sizes is not None else np.arange(results.sizes[along], dtype=float)
-        )
+        elif sizes is not None and sizes.min() > 0 and len(set(sizes)) == len(sizes):
+            self.places = np.log10(sizes)
         self._names = fitted([display_name(along, label) for label in results[along].values], 24)
         self.label = axis_label(results, along)
         longest = max(map(width_of, self._names))
@@ -32,16 +35,24 @@ class SizeAxis:
                 self._names = [f"{name}\n{_thousands(count)}" for name, count in pairs]
                 self.label, self.room = f"{self.label} (parameters below)", 0.15
 
+    def as_lines(self, values: xarray.Dataset) -> xarray.Dataset:
+        """The values by their places from left to right, with a gap between depths."""
+        placed = values.assign_coords({self._along: self.places})
+        if not self.boundaries:
+            return placed
+        return placed.reindex({self._along: np.sort([*self.places, *self.boundaries])})
+
     def mark(self, axes: Axes) -> None:
         """Tick as many labels as fit."""
-        inches = axes.get_position().width * axes.figure.get_size_inches()[0]  # type: ignore[union-attr]
-        letters = max(map(width_of, self._names))
-        apart = (0.24 if self._slanted else 0.1 + 0.08 * letters) / inches * np.ptp(axes.get_xlim())
-        shown = [0]
-        for index, place in enumerate(self.places):
-            if place - self.places[shown[-1]] >= apart:
+        letters, scale = max(map(width_of, self._names)), letter_of("xtick.labelsize") / LETTER
+        inches = scale * (0.24 if self._slanted else 0.1 + 0.08 * letters)
+        apart = inches / inches_of(axes)[0] * np.ptp(axes.get_xlim())
+        shown = [self.order[0]]
+        for index in self.order:
+            if self.places[index] - self.places[shown[-1]] >= apart:
                 shown.append(index)
         axes.set_xticks(self.places[shown], [self._names[each] for each in shown])
+        keep_literal(*axes.get_xticklabels())
         if self._slanted:
             axes.tick_params("x", labelrotation=35)
             for text in axes.get_xticklabels():

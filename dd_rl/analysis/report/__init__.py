@@ -1,1 +1,1 @@
-"""One HTML page for a sweep, finished or not."""
+"""What a user takes away from a sweep, finished or not: one HTML page, tables and exports."""

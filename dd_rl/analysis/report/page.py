@@ -19,7 +19,8 @@ from dd_rl.analysis.dataset.output import WritingError, replacing
 from dd_rl.analysis.dataset.states import with_states
 from dd_rl.analysis.dataset.wording import counted, describe_labels, describe_seeds
 from dd_rl.analysis.figures.gallery import save_kinds
-from dd_rl.analysis.report.sections import sections
+from dd_rl.analysis.report.findings import comparisons
+from dd_rl.analysis.report.sections import MAIN, sections
 from dd_rl.analysis.report.sweep_file import sweep_file
 from dd_rl.analysis.report.verdicts import groups
 from dd_rl.analysis.stats.runs import count_runs
@@ -77,12 +78,16 @@ def _page(results: xarray.Dataset, folder: Path, figure_folder: Path, linked: bo
         heading: save_kinds(results, kinds, figure_folder)
         for heading, kinds in (sections(results) if started else {}).items()
     }
+    compared, not_compared = comparisons(results) if started else ([], 0)
     return templates.get_template("page.html").render(
         name=Path(results.encoding.get("source", folder)).resolve().name,
         runs=count_runs(results),
         seeds=describe_seeds(results),
         budget=budget_of(sweep),
         groups=list(groups(results)) if started else [],
+        comparisons=compared,
+        not_compared=not_compared,
+        main=figures.pop(MAIN, None),
         table=table,
         rows=list(itertools.islice(table.rows, _MOST_ROWS)),
         diverged=_diverged(results),

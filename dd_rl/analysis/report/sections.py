@@ -16,21 +16,27 @@ from dd_rl.analysis.dataset.variables import (
     is_entropy,
     measured,
 )
-from dd_rl.analysis.dataset.wording import quantity_name
+from dd_rl.analysis.dataset.wording import axis_noun, quantity_name
 from dd_rl.analysis.figures.aggregates import MOST_ROWS, aggregate_figure, improvement_figure, profile_figure
 from dd_rl.analysis.figures.capacity import capacity_heat_map, heat_map_layout
 from dd_rl.analysis.figures.gallery import Kind, capacity_kinds, curve_kinds, probe_kinds
 from dd_rl.analysis.figures.layout import Layout
 from dd_rl.analysis.report.verdicts import MANY_RUNS
 from dd_rl.analysis.stats.aggregates import RESAMPLES
-from dd_rl.analysis.stats.runs import ending_of
+from dd_rl.analysis.stats.runs import scored_by
 from dd_rl.metric import quantity_of
+
+MAIN = "Main figure"
 
 
 def sections(results: xarray.Dataset) -> dict[str, list[Kind]]:
+    """The main figure comes first: how runs end if they are judged on held-out data, or else training."""
+    capacity, curves = list(capacity_kinds(results)), list(curve_kinds(results))
+    main = (capacity if capacity and measured(results, headlines(results)) else curves).pop(0)
     return {
-        "Capacity and data": [*capacity_kinds(results), *_heat_maps(results)],
-        "Learning curves": list(curve_kinds(results)),
+        MAIN: [main],
+        "Capacity and data": [*capacity, *_heat_maps(results)],
+        "More curves": curves,
         "Aggregates": list(_aggregates(results)) if results.finished.any() else [],
         "Probes": list(probe_kinds(results)),
     }
@@ -45,28 +51,18 @@ def _heat_maps(results: xarray.Dataset) -> Iterator[Kind]:
     for along, series in itertools.product(size_axes(results), headline_series(results)):
         name, title = (
             f"heat_map_{along}_{quantity_of(series)}",
-            f"{quantity_name(results, series)} along {along} and time",
+            f"{quantity_name(results, series)} by {axis_noun(results, along)}, over training",
         )
         apart = heat_map_layout(results, along).others
         yield Kind(name, title, partial(draw, along=along, series=series), apart, [series])
 
 
-def _scored_by(results: xarray.Dataset) -> list[str]:
-    """What these runs can be compared by, best first."""
-    # The return in training would mark an agent down for exploring.
-    finals = [ending_of(results, name) for name in headlines(results)] + [
-        "final_exact_return",
-        "final_eval_return",
-    ]
-    return measured(results, finals) + [each for each in headline_series(results) if not is_entropy(each)]
-
-
 def _aggregates(results: xarray.Dataset) -> Iterator[Kind]:
     def scored(figure: Callable[..., Figure], **options: Any) -> Callable[[xarray.Dataset], Figure]:
         # Each environment has its own figure, and may lack what another is scored by.
-        return lambda part: figure(part, _scored_by(part)[0], **options)
+        return lambda part: figure(part, scored_by(part)[0], **options)
 
-    needs, axes = _scored_by(results), varying_axes(results)
+    needs, axes = scored_by(results), varying_axes(results)
     apart = environment_axes(results)
     for axis in sorted((each for each in axes if each not in apart), key=lambda each: results.sizes[each]):
         if results.diverged.isel(dict.fromkeys([*apart, "seed"], 0)).size > MOST_ROWS:

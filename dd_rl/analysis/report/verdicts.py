@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray
 
-from dd_rl.analysis.dataset.axes import TIME, parts_of, size_axes, varying_axes
+from dd_rl.analysis.dataset.axes import TIME, ladders, parts_of, size_axes, varying_axes
 from dd_rl.analysis.dataset.meanings import metric_of
 from dd_rl.analysis.dataset.variables import (
     headline_series,
@@ -17,13 +17,18 @@ from dd_rl.analysis.dataset.variables import (
     measured,
     series_for,
 )
-from dd_rl.analysis.dataset.wording import axis_label, counted, describe_labels, quantity_name
+from dd_rl.analysis.dataset.wording import axis_noun, counted, describe_labels, describe_ladder, quantity_name
 from dd_rl.analysis.stats.descent import double_descent, verdict_on_endings
 from dd_rl.analysis.stats.runs import as_far_as_all_got, ending_of
 from dd_rl.analysis.stats.verdict import Verdict
+from dd_rl.metric import quantity_of
 
 MOST_CURVES = 100  # in each group
 MANY_RUNS = 10_000  # past which a report tests and resamples more coarsely, to stay quick
+_SOFTMAX = (
+    "A value agent's entropy is that of a softmax over its Q values, so it follows their scale. An early "
+    "rise and fall is usual while they are first learned, and says nothing about double descent."
+)
 _RESETS = "But this sweep resets networks, and the test counts the setback from a reset like any other."
 
 
@@ -37,6 +42,16 @@ class Group:
     left_out: int
     caution: str = ""  # shown even while the verdicts are folded away
 
+    over_time: bool = False
+
+    def is_notable(self, verdict: Verdict) -> bool:
+        """A lone peak along capacity may be the interpolation threshold. Early in training, one is usual."""
+        return verdict.detected or verdict.unstable or (bool(verdict.peaks) and not self.over_time)
+
+    @property
+    def has_finding(self) -> bool:
+        return any(self.is_notable(verdict) for _, verdict in self.verdicts)
+
     @property
     def tally(self) -> str:
         tested = [verdict for _, verdict in self.verdicts if verdict.changes is not None]
@@ -45,13 +60,14 @@ class Group:
         curves = counted(len(tested), "curve")
         counts = {
             "Double descent": sum(each.detected for each in tested),
-            "A peak with no first descent": sum(
-                each.shape == "peak without a first descent" for each in tested
-            ),
             "Instability, not double descent,": sum(each.unstable for each in tested),
         }
         sentences = [f"{finding} in {count} of {curves}." for finding, count in counts.items() if count]
         text = " ".join(sentences) or f"No double descent found in {curves}."
+        if lone := sum(
+            each.shape == "peak without a first descent" and self.is_notable(each) for each in tested
+        ):
+            text += f" In {lone} of them, it gets worse and then better, with no gain before."
         if untested := len(self.verdicts) - len(tested) + self.left_out:
             text += f" Not tested: {untested:,} more."
         return text
@@ -62,10 +78,20 @@ def groups(results: xarray.Dataset) -> Iterator[Group]:
     ended, progress = as_far_as_all_got(results)
     for along, series in itertools.product(size_axes(results), headline_series(results)):
         when = "as last measured" if ending_of(results, series) != series else "over its last tenth"
-        yield _group(ended, series, along, f"Each run counts {when}. {progress}")
+        for ladder in ladders(results, along):
+            note = f"Each run counts {when}. {progress}"
+            group = _group(ended.isel({along: ladder.places}), series, along, note)
+            yield replace(
+                group, title=f"{group.title} by {describe_ladder(ladder) or axis_noun(results, along)}"
+            )
     for series in headline_series(results):
         group = _group(results, series, str(results[series].dims[-1]), "")
-        found = any(verdict.peaks for _, verdict in group.verdicts)
+        peaked = [verdict for _, verdict in group.verdicts if verdict.peaks]
+        softmax = any(quantity_of(each.variable) == "softmax_entropy" for each in peaked)
+        group = replace(
+            group, title=f"{group.title} during training", note=_SOFTMAX * softmax, over_time=True
+        )
+        found = any(map(group.is_notable, peaked))
         yield replace(group, caution=_RESETS) if found and _has_resets(results) else group
 
 
@@ -89,6 +115,5 @@ def _group(results: xarray.Dataset, series: str, along: str, note: str) -> Group
         else:
             verdict = double_descent(cell, name, along, points=20 if coarse else 50)
         verdicts.append((describe_labels(labels), verdict))
-    axis = axis_label(results, along)
-    title = f"{quantity_name(results, series)} against {axis[:1].lower()}{axis[1:]}"
-    return Group(title, note, verdicts, math.prod(results.sizes[each] for each in others) - len(verdicts))
+    left_out = math.prod(results.sizes[each] for each in others) - len(verdicts)
+    return Group(quantity_name(results, series), note, verdicts, left_out)

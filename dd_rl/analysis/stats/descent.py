@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray
 
-from dd_rl.analysis.dataset.axes import TIME, in_order, require_axis
+from dd_rl.analysis.dataset.axes import TIME, counts_updates, in_order, is_capacity, magnitudes, require_axis
 from dd_rl.analysis.dataset.meanings import metric_of, prefers_higher, variable_of
 from dd_rl.analysis.dataset.states import exists, with_states
+from dd_rl.analysis.dataset.wording import axis_noun, in_a_sentence
 from dd_rl.analysis.stats import shapes
 from dd_rl.analysis.stats.comparisons import Comparisons, fewest_seeds
 from dd_rl.analysis.stats.instability import is_fitted, training_error_for
@@ -98,6 +99,9 @@ def double_descent(
         left_out=tested.left_out,
         runs=count_runs(results),
         unpaired_seeds=unpaired,
+        title=_title(results, variable),
+        setting=_setting(results, along),
+        unit="update" if along == "step" and counts_updates(results) else along,
     )
     if verdict.seeds < fewest_seeds(level) or len(labels) < FEWEST_POINTS:
         return verdict
@@ -116,10 +120,26 @@ def double_descent(
         verdict,
         changes=changes,
         peaks=peaks,
+        fit_title=_title(results, training[0]) if training else "",
         p_value=comparisons.p_value(shapes.strength(comparisons.rises, shapes.DOUBLE_DESCENT)),
         peak_p_value=comparisons.p_value(shapes.strength(comparisons.rises, shapes.PEAK)),
         peak_bound=None if peaks else _size(comparisons.highest_possible_peak(), log),
     )
+
+
+def _title(results: xarray.Dataset, variable: str) -> str:
+    return f"the {in_a_sentence(metric_of(results, variable).title or variable)}"
+
+
+def _setting(results: xarray.Dataset, along: str) -> str:
+    if along in TIME:
+        return "During training"
+    if is_capacity(results, along):
+        return "As the network grows"
+    noun = axis_noun(results, along)
+    if magnitudes(results, along) is None:
+        return f"Across the values of {noun}"
+    return f"As {'' if noun == along else 'the '}{noun} grows"
 
 
 def verdict_on_endings(results: xarray.Dataset, series: str, along: str) -> Verdict:

@@ -9,6 +9,7 @@ from dd_rl.analysis.dataset.axes import TIME, counts_updates, time_axis
 from dd_rl.analysis.dataset.gaps import values_of
 from dd_rl.analysis.dataset.meanings import metric_of, prefers_higher, with_meaning
 from dd_rl.analysis.dataset.states import exists, only_states, unfinished, with_states
+from dd_rl.analysis.dataset.variables import headline_series, headlines, is_entropy, measured
 from dd_rl.analysis.stats.statistics import late_mean
 
 
@@ -52,6 +53,16 @@ def ending_of(results: xarray.Dataset, series: str) -> str:
     """The variable whose outcome says how a series ends: its last value, unless that is one noisy sample."""
     noisy = series.startswith("episode_") or metric_of(results, series).noisy
     return series if noisy or f"final_{series}" not in results else f"final_{series}"
+
+
+def scored_by(results: xarray.Dataset) -> list[str]:
+    """What these runs can be compared by, best first."""
+    # The return in training would mark an agent down for exploring.
+    finals = [ending_of(results, name) for name in headlines(results)] + [
+        "final_exact_return",
+        "final_eval_return",
+    ]
+    return measured(results, finals) + [each for each in headline_series(results) if not is_entropy(each)]
 
 
 def scores(

@@ -66,6 +66,10 @@ class Verdict:
         peak_p_value: Of a rise and then a descent, whatever came before.
         peak_bound: If no peak was found, the largest that could have been missed.
         unpaired_seeds: How many seeds were left out because only some places have them.
+        title: What its sentences call the variable.
+        setting: How they begin, such as "During training".
+        unit: What they count places in, along time.
+        fit_title: What they call the training error.
     """
 
     variable: str
@@ -83,6 +87,10 @@ class Verdict:
     peak_p_value: float = math.nan
     peak_bound: float | None = None
     unpaired_seeds: int = 0
+    title: str = "the curve"
+    setting: str = "Along its axis"
+    unit: str = ""
+    fit_title: str = ""
 
     @property
     def descents(self) -> int:
@@ -126,7 +134,11 @@ class Verdict:
             return "No double descent found"
         if self.unstable:
             return "Instability, not double descent"
-        return self.shape.capitalize() if self.detected else "A peak, with no first descent found"
+        return (
+            self.shape.capitalize()
+            if self.detected
+            else "No double descent found: it gets worse and then better, with no gain before"
+        )
 
     @property
     def explanation(self) -> str:
@@ -153,18 +165,18 @@ class Verdict:
         better, worse = ("rises", "falls") if self.higher_is_better else ("falls", "rises")
         course = ", then ".join(
             f"{better if each.kind == 'descent' else worse} by {_size(each.size, self.log)} "
-            f"between {self._place(each.start)} and {self._place(each.end)}"
+            f"from {self._place(each.start)} to {self._place(each.end)}"
             for each in self.changes
         )
         p_value = self.p_value if self.detected else self.peak_p_value
         extreme = "dip" if self.higher_is_better else "peak"
-        sentences = [f"Along {self.along}, {self.variable} {course or 'shows no significant change'}."]
+        sentences = [f"{self.setting}, {self.title} {course or 'shows no clear change'}."]
         for peak in self.peaks:
             first, last = map(self._place, peak.place_interval)
             between = f", or anywhere from {first} to {last}" if first != last else ""
             sentences.append(f"There is a {extreme} at {self._place(peak.place)}{between}.")
             if peak.fit is not None:
-                sentences.append(_fit_in_words(peak.fit))
+                sentences.append(_fit_in_words(peak.fit, self.fit_title))
         if self.peak_bound == math.inf:
             sentences.append(f"These runs cannot rule out a {extreme} of any size.")
         elif self.peak_bound == (1 if self.log else 0):
@@ -173,7 +185,7 @@ class Verdict:
             bound = _size([self.peak_bound], self.log)
             sentences.append(f"A {extreme} of up to {bound} could have been missed.")
         sentences.append(
-            f"This is at {confidence} confidence, from {self.seeds:,} seeds and {self.points} points"
+            f"This holds with {confidence} confidence, from {self.seeds:,} seeds and {self.points} points"
             + (f" (p = {p_value:.2g})." if self.peaks else ".")
         )
         if self.seeds < _ENOUGH_SEEDS and not self.detected:
@@ -181,14 +193,14 @@ class Verdict:
         return sentences
 
     def _place(self, label: Any) -> str:
-        return f"{label:,}" if self.along in TIME else display_name(self.along, label)
+        return f"{self.unit} {label:,}" if self.along in TIME else display_name(self.along, label)
 
 
-def _fit_in_words(fit: Fit) -> str:
+def _fit_in_words(fit: Fit, title: str) -> str:
     if fit.height is None:
-        return f"No peak was found there in the training error, {fit.variable}."
+        return f"No peak was found there in the training error ({title})."
     return (
-        f"The training error, {fit.variable}, peaks there too, rising by {_size(fit.height, log=True)}: "
+        f"The training error ({title}) peaks there too, rising by {_size(fit.height, log=True)}: "
         "that is a failure to fit, and not interpolation."
     )
 
