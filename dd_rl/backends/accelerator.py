@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from dd_rl.backends.base import Backend, Costs, WaveLimits
 from dd_rl.backends.devices import available_host_memory
 from dd_rl.backends.loops import Loops
 from dd_rl.deferred import jax, jnp
+
+_FETCHED_WHOLE = 64 << 20  # bytes. Each shape of a part costs a small compilation.
 
 
 class Accelerator(Backend):
@@ -42,6 +46,14 @@ class Accelerator(Backend):
 
     def peak_memory(self, on_devices: int, on_host: int) -> int:
         return on_devices
+
+    def fetch(self, array: jax.Array, key: tuple[slice, ...]) -> np.ndarray:
+        """JAX keeps the host's copy of an array for as long as the array, so a large one is cut first."""
+        if array.nbytes <= _FETCHED_WHOLE:
+            return super().fetch(array, key)
+        whole = [slice(None)] * (array.ndim - len(key))
+        spans = [range(size)[each] for size, each in zip(array.shape, [*key, *whole], strict=True)]
+        return np.asarray(jax.lax.dynamic_slice(array, [each.start for each in spans], list(map(len, spans))))
 
     def singular_values(self, matrix: jax.Array) -> jax.Array:
         """cuSOLVER takes a batch of SVDs one by one, past 32 by 32, but a batch of eigenproblems at once.

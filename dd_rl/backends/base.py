@@ -107,6 +107,10 @@ class Backend(ABC):
             on_host: Those of the process itself, for compiling and saving.
         """
 
+    def fetch(self, array: jax.Array, key: tuple[slice, ...]) -> np.ndarray:
+        """The part `key` of `array`, which is on one device, on the host."""
+        return np.asarray(array)[key]
+
     def compiler_options(self, devices: int, uses_library: bool) -> dict[str, Any]:
         """XLA's options for one program.
 

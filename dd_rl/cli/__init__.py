@@ -141,7 +141,10 @@ def submit(
     cpus: Annotated[int, typer.Option("--cpus", "--cpus-per-task", min=1, help="For each job.")] = 4,
     gpus: Annotated[int, typer.Option(min=0, help="For each job.")] = 0,
     memory: Annotated[
-        str | None, typer.Option("--memory", "--mem", metavar="SIZE", help="For each job. [default: 8GiB]")
+        str | None,
+        typer.Option(
+            "--memory", "--mem", metavar="SIZE", help="For each job. [default: as needed, from 8GiB]"
+        ),
     ] = None,
     partition: str | None = None,
     account: str | None = None,

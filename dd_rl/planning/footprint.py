@@ -1,16 +1,18 @@
 """How much memory and disk a block of runs needs, from shapes alone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from dd_rl.backends import backend
+from dd_rl.backends import Accelerator, backend
 from dd_rl.planning import costs
 from dd_rl.planning.blueprint import Blueprint, Blueprints, size_in_bytes
 from dd_rl.planning.layout import device_count, schedule_for, slot_count
-from dd_rl.planning.planner import typical_steps
+from dd_rl.planning.planner import plan_groups, typical_steps
+from dd_rl.settings import divide_up
 from dd_rl.store.block import PENDING_BYTES
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Sweep
@@ -18,8 +20,11 @@ from dd_rl.sweep import Sweep
 # On the CPU, as `benchmarks/scaling.py` finds them.
 _PROCESS_BYTES = 390 << 20  # JAX and its compiler
 _GROUP_BYTES = 60 << 20  # compiling one
-_SAVING_COPIES, _WRITING_COPIES = 2, 3  # of the state, and of the metrics that wait for a commit
+_SAVING_COPIES = 1.3  # of the state, beside the devices' own. Resuming needs most of that, and saving less.
+_WRITING_COPIES = 3  # of the metrics that wait for a commit
 _DRAWING_COPIES = 5  # of one variable
+_JOB_BYTES = 4 << 30  # an allowance for all but the arrays, with room for a GPU's libraries
+_GPU_BYTES = 54 << 30  # a wave's most on one of 80 GB. On a larger one, the host's memory limits waves.
 
 
 def state_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
@@ -78,6 +83,30 @@ def memory_bytes(blueprints: Blueprints, groups: Sequence[Group]) -> int:
         groups: A wave's.
     """
     return backend().peak_memory(device_bytes(blueprints, groups), host_bytes(blueprints, groups))
+
+
+def job_bytes(sweep: Sweep, workers: int, cpus: int, gpus: int) -> int:
+    """The host's memory that a cluster's job should have, in whole GiB.
+
+    With GPUs that is enough to save and resume a wave that fills them. Without, waves shrink to fit the job,
+    so it is enough for a run on each core.
+
+    Args:
+        sweep: What the jobs train.
+        workers: How many share it.
+        cpus: The cores of each.
+        gpus: The GPUs of each.
+    """
+    blueprints = Blueprints(sweep)
+    groups = plan_groups(sweep, "padded", 1, Accelerator())  # the fewest to trace, and the largest
+    largest = max(size_in_bytes(blueprints[group].state_shapes) for group in groups)
+    if gpus:
+        share = max(largest, state_bytes(blueprints, groups) / workers)
+        arrays = _SAVING_COPIES * min(share, gpus * _GPU_BYTES)
+    else:
+        working = max(costs.working_bytes(blueprints[group].template) for group in groups)
+        arrays = min(cpus, divide_up(sweep.runs, workers)) * ((2 + _SAVING_COPIES) * largest + working)
+    return math.ceil((_JOB_BYTES + arrays) / 0.9 / 2**30) << 30  # a worker uses nine tenths
 
 
 def largest_part(blueprint: Blueprint) -> tuple[str, int]:

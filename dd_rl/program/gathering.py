@@ -1,10 +1,12 @@
-"""Reading a group's arrays from the devices, a part at a time."""
+"""Moving a group's arrays from the devices and back, with no spare copy on the host."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
+
+from dd_rl.backends import backend
 
 
 class InRunOrder:
@@ -29,8 +31,21 @@ class InRunOrder:
             for shard in piece.addressable_shards:
                 start, stop, _ = shard.index[0].indices(len(piece))
                 here = (numbers == number) & (start <= slots) & (slots < stop)
-                result[here] = np.asarray(shard.data)[slots[here] - start, *key[1:]]
+                if (rows := slots[here] - start).size:
+                    part = backend().fetch(shard.data, (slice(rows.min(), rows.max() + 1), *key[1:]))
+                    result[here] = _rows_of(part, rows - rows.min())
         return result
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self[(slice(None),)], dtype)
+
+
+def in_slots(array: np.ndarray, runs: np.ndarray, sharding: jax.sharding.Sharding) -> jax.Array:
+    """Put the rows of `array` on the devices of `sharding`. `runs` says which one each slot gets."""
+    shape = len(runs), *array.shape[1:]
+    return jax.make_array_from_callback(shape, sharding, lambda index: _rows_of(array, runs[index[0]]))  # type: ignore[index]
+
+
+def _rows_of(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`, as a view if they follow one another."""
+    return array[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else array[rows]

@@ -13,9 +13,9 @@ from dd_rl.planning.blueprint import Blueprints
 from dd_rl.planning.layout import device_count, piece_count, schedule_for
 from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
+from dd_rl.program import gathering
 from dd_rl.program.batch import Batch, Report
 from dd_rl.program.compiler import Compiler, Source
-from dd_rl.program.gathering import InRunOrder
 from dd_rl.program.stopwatch import Stopwatch
 from dd_rl.program.unit import Devices, Unit, sharding
 from dd_rl.settings import MAX_STEPS, divide_up
@@ -131,9 +131,10 @@ class Program:
         for unit, pieces in self._pieces.items() if saved is not None else ():
             placed: list[list[jax.Array]] = [[] for _ in pieces]
             for batch in unit.batches:
-                in_slots = batch.to_slots(saved.pop(0))  # type: ignore[union-attr]
-                for piece, leaves in zip(pieces, placed, strict=True):
-                    leaves += piece.place([in_slots])
+                arrays = jax.tree.leaves(saved.pop(0))  # type: ignore[union-attr]
+                runs = np.split(batch.to_slots(np.arange(len(batch.runs))), len(pieces))
+                for piece, own, leaves in zip(pieces, runs, placed, strict=True):
+                    leaves += [gathering.in_slots(array, own, sharding(piece.devices)) for array in arrays]
             for piece, leaves in zip(pieces, placed, strict=True):
                 piece.state = Future()
                 piece.state.set_result(leaves)
@@ -204,7 +205,7 @@ class Program:
         unit, batch = self._unit_of[index], self.batches[index]
         pieces = [piece.state.result() for piece in self._begun(unit)]  # type: ignore[union-attr]
         states = [unit.states_from(leaves)[unit.batches.index(batch)] for leaves in pieces]
-        return jax.tree.map(lambda *leaves: InRunOrder(leaves, batch.slots), *states)
+        return jax.tree.map(lambda *leaves: gathering.InRunOrder(leaves, batch.slots), *states)
 
     def edit(self, change: Callable[[State, Batch], State]) -> None:
         """Replace each state by `change(state, its group)`. That sees some of the slots, on the devices."""

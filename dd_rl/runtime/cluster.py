@@ -1,4 +1,4 @@
-"""Launching a sweep's workers as a SLURM job array, through submitit. Nothing here starts JAX's devices."""
+"""Launching a sweep's workers as a SLURM job array, through submitit."""
 
 import os
 import re
@@ -26,7 +26,7 @@ from dd_rl.runtime.request import Request
 from dd_rl.store import folder
 from dd_rl.store.access import saving
 from dd_rl.sweep import Sweep, file
-from dd_rl.terminal import counted
+from dd_rl.terminal import counted, describe_bytes
 
 _WARNING_SECONDS = 90  # before the time limit. SLURM may send the signal up to a minute early.
 _MOST_TIME_OUTS = 200
@@ -82,6 +82,16 @@ class Work:
     def sweep(self) -> Sweep:
         with importing_from(self.imports):
             return Sweep(**self.settings)
+
+    def with_enough_memory(self) -> Self:
+        """Ask for more than is usual, if the sweep needs it and the user has not said how much."""
+        if self.request.memory_is_chosen:
+            return self
+        from dd_rl.planning.footprint import job_bytes
+
+        jax.config.update("jax_platforms", "cpu")  # finding the shapes must not take a GPU from the workers
+        needed = job_bytes(self.sweep(), self.workers, self.request.cpus, self.request.gpus)
+        return replace(self, request=replace(self.request, memory=max(self.request.memory, needed)))
 
     def on_this_machine(self) -> Self:
         """With no scheduler, the workers all start at once, and must share what is here."""
@@ -165,6 +175,7 @@ def submit(work: Work, fresh: bool, local: bool) -> Iterator[str]:
         raise InputError(
             "sbatch or srun is not on the PATH; submit from a cluster's login node, or use --local"
         )
+    work = work.with_enough_memory()
     if local:
         work = work.on_this_machine()
     root, sweep = work.root, work.sweep()
@@ -185,6 +196,7 @@ def submit(work: Work, fresh: bool, local: bool) -> Iterator[str]:
     identities = jobs if local else [jobs[0].partition("_")[0]]
     runs, workers = counted(sweep.runs, "run"), counted(work.workers, "worker")
     yield f"Submitted {runs} to {workers}, as job {', '.join(identities)}"
+    yield f"Memory:  {describe_bytes(work.request.memory)} for each"
     yield f"Results: {root}"
     yield f"Logs:    {root / folder.JOBS}"
 

@@ -42,6 +42,7 @@ class Request:
     gpus: int
     memory: int
     options: dict[str, str | bool]
+    memory_is_chosen: bool = True  # by the user; or else `memory` is only the least to ask for
 
     @classmethod
     def of(
@@ -76,7 +77,8 @@ class Request:
         for key, setting in options.items():
             if not str(setting).isprintable():  # a line break would start a command in the job's script
                 raise InputError(f"--{key} {setting!r}: should be one line of text")
-        return cls(_minutes(time), cpus, gpus, _memory(memory, options, cpus, gpus), options)
+        chosen = memory is not None or bool(options.keys() & _MEMORY_EACH)
+        return cls(_minutes(time), cpus, gpus, _memory(memory, options, cpus, gpus), options, chosen)
 
     def sbatch_options(self) -> dict[str, str | bool]:
         """Those that submitit is not given by name."""

@@ -53,6 +53,19 @@ def test_jobs_inherit_nothing_from_a_job_that_submits_them(work, tmp_path, monke
     assert "#SBATCH --mem=8192M" in (tmp_path / "script").read_text()
 
 
+def test_jobs_ask_for_the_memory_that_their_share_needs(work):
+    settings = {"seeds": 200, "steps": 10**7, "agent": {"name": "dqn", "buffer_size": 10**7}}
+    work = replace(work, settings=work.settings | settings)  # 45 GiB of buffers
+
+    def asked(workers, gpus, given=None):
+        request = Request.of("90", 2, gpus, given, {}, [])
+        return replace(work, workers=workers, request=request).with_enough_memory().request.memory / GIB
+
+    assert 1.3 * 45 / 2 < asked(workers=2, gpus=1) < 45
+    assert asked(workers=2, gpus=0) == 8  # in waves
+    assert asked(workers=2, gpus=1, given="3G") == 3
+
+
 @pytest.mark.parametrize("size", ["2G", "2048", "2gb"])
 def test_memory_for_each_core_replaces_the_jobs(work, tmp_path, size):
     request = Request.of("90", 3, 0, None, {}, [f"mem-per-cpu={size}"])
