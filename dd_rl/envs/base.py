@@ -192,6 +192,10 @@ class Environment(Named):
         """Whether it departs from the usual conventions, in a way that is made up for as it is played."""
         return False
 
+    def has_64_bits(self) -> bool:
+        """Whether it computes with 64-bit numbers, in a program whose others have 32."""
+        return False
+
     def evaluation_caveat(self) -> str | None:
         """What `check` found that evaluation cannot measure, and why."""
         return None

@@ -126,6 +126,9 @@ class Wrapped(Environment):
     def check(self, needs_ends: bool) -> None:
         self.inner.check(needs_ends)
 
+    def has_64_bits(self) -> bool:
+        return self.inner.has_64_bits()
+
     def is_adapted(self) -> bool:
         return self.inner.is_adapted()
 

@@ -1,7 +1,7 @@
 """What tracing tells about one run of a group, worked out once for all the groups of that kind."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src.config import explicit_x64_dtypes
 
 from dd_rl.backends.operations import Operations, operations_in
 from dd_rl.errors import InputError
@@ -39,7 +40,10 @@ def size_in_bytes(tree: Any) -> int:
 @contextmanager
 def numerics(sweep: Sweep) -> Iterator[None]:
     """Trace in float32, and with the precision that `sweep` asks of matrix products."""
-    with jax.default_matmul_precision(sweep.precision), jax.enable_x64(False):
+    # `vmap` and lowering go over an environment's operations again, and would cut them to 32 bits.
+    has_64_bits = any(setup.env.has_64_bits() for setup in sweep.setups)
+    wide = explicit_x64_dtypes("allow") if has_64_bits else nullcontext()
+    with jax.default_matmul_precision(sweep.precision), jax.enable_x64(False), wide:
         yield
 
 

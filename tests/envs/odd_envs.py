@@ -129,7 +129,8 @@ class Savings(Treadmill):
         return jnp.ones(1), Account(time=0, balance=jnp.asarray(1e8))
 
     def step_env(self, key, state, action, params):
-        later = Account(time=state.time + 1, balance=state.balance + 1)
+        one = jax.random.randint(key, (), 1, 2) * jnp.ceil(jax.random.uniform(key))  # both draw 64 bits
+        later = Account(time=state.time + 1, balance=state.balance + one)
         return jnp.ones(1), later, later.balance - state.balance, False, {}
 
 

@@ -229,6 +229,9 @@ class Gymnax(Environment):
         with self._playing():
             return self._x64 or self._player.is_adapted()
 
+    def has_64_bits(self) -> bool:
+        return self._x64
+
     def evaluation_caveat(self) -> str | None:
         if self._trial is None or self._trial.can_go_on:
             return None
