@@ -10,15 +10,19 @@ the main sweep misses its reach.
 import argparse
 import importlib
 import itertools
+import multiprocessing
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
 
 from dd_rl.backends import stand_in
 from dd_rl.backends.absent import AbsentGPU
 from dd_rl.backends.census import Census
+from dd_rl.backends.devices import usable_cores
 from dd_rl.backends.loops import expected
 from dd_rl.deferred import jax
 
@@ -90,10 +94,17 @@ def peers(sweep: Any, peer: str, gpu: AbsentGPU) -> Census:
     for setup in sweep.setups:
         cell = cell_of(setup, STEPS)
         train = jax.vmap(build(cell), (0, None))
+        traced = jax.jit(train, static_argnums=1)
         with _labelled_branches(cell.agent):
-            lowered = jax.jit(train, static_argnums=1).lower(keys, setup.agent.learning_rate)
-        total += gpu.compile(lowered, STEPS, {})[1]
+            total += gpu.compile(partial(traced.lower, keys, setup.agent.learning_rate), STEPS, {})[1]
     return total
+
+
+def count(case: Case, seeds: int, device: str, of_peer: bool) -> tuple[int, Census]:
+    """The sweep's runs, and one side's work. It needs a process in which JAX has not been imported."""
+    stand_in(gpu := AbsentGPU(device))
+    sweep = sweep_of(case, seeds)
+    return sweep.runs, peers(sweep, case.peer, gpu) if of_peer else ours(sweep, gpu)
 
 
 def print_row(title: str, side: str, census: Census) -> None:
@@ -109,18 +120,23 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)!r}; choose from {', '.join(CASES)}")
-    stand_in(gpu := AbsentGPU(options.device))  # before anything else imports JAX
 
     print("| sweep | program | kernels | waits for the host | million operations | MB read and written |")
     print("|---|---|---:|---:|---:|---:|")
     found = {}
-    for name in options.cases:
-        case = CASES[name]
-        sweep = sweep_of(case, options.seeds)
-        found[name] = ours(sweep, gpu)
-        print_row(f"{case.title}, {sweep.runs:,} runs", "dd-rl", found[name])
-        peer = f"plain JAX, {len(sweep.setups)} programs" if len(sweep.setups) > 1 else "plain JAX"
-        print_row("", peer if case.peer == "baseline" else "rejax", peers(sweep, case.peer, gpu))
+    with ProcessPoolExecutor(
+        usable_cores(), multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        counts = {
+            name: [
+                pool.submit(count, CASES[name], options.seeds, options.device, side) for side in (False, True)
+            ]
+            for name in options.cases
+        }
+        for name, (own, peer) in counts.items():
+            runs, found[name] = own.result()
+            print_row(f"{CASES[name].title}, {runs:,} runs", "dd-rl", found[name])
+            print_row("", "plain JAX" if CASES[name].peer == "baseline" else "rejax", peer.result()[1])
     if "main" in found:
         met = {}
         for name, (kernels, waits) in TARGETS.items():

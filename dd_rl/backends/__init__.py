@@ -1,6 +1,5 @@
 """All that differs between CPU, GPU and TPU. No other package asks which device it is on."""
 
-from dd_rl.backends import cuda_plugin
 from dd_rl.backends.accelerator import Accelerator
 from dd_rl.backends.base import Backend, WaveLimits
 from dd_rl.backends.cpu import CPU
@@ -15,7 +14,6 @@ def backend() -> Backend:
     """The one for JAX's default devices. Asking starts them."""
     if _stand_in is not None:
         return _stand_in
-    cuda_plugin.hide_if_unusable()
     platform = jax.default_backend()
     return CPU() if platform == "cpu" else Accelerator(platform)
 

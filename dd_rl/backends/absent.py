@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -97,14 +97,23 @@ class AbsentGPU(Accelerator):
             )
         return topology.devices[0]
 
-    def compile(self, lowered: Any, steps: float, options: dict[str, Any]) -> tuple[Any, Census]:
+    def compile(self, lower: Callable[[], Any], steps: float, options: dict[str, Any]) -> tuple[Any, Census]:
         """The compiled program, and what it does in a step.
 
         Args:
-            lowered: The program, with its arguments on `device`.
+            lower: Lowers it, with its arguments on `device`.
             steps: How many one call of it takes.
             options: XLA's.
         """
+        try:
+            lowered = lower()
+        except RuntimeError as error:
+            if "Unknown backend" not in str(error):
+                raise
+            raise InputError(
+                "device: this sweep calls back to the host, as a Gymnasium environment does, and JAX "
+                "compiles that only for a GPU that is present; leave out --device"
+            ) from None
         with tempfile.TemporaryDirectory() as dump, _silenced():
             # Choosing among kernels by timing them needs the device.
             compiled = lowered.compile(options | {"xla_gpu_autotune_level": 0, "xla_dump_to": dump})

@@ -105,8 +105,8 @@ def _print_figures(figures: dict[str, Any]) -> None:
     if "kernels_per_step" in figures:
         where = "of every run" if len(waves) == 1 else "of every run in a wave, at most"
         console.print(f"In one step {where} (compiled, not timed):")
-        console.print(f"  {figures['kernels_per_step']:,.3g} kernels, library calls and copies")
-        console.print(f"  {figures['host_waits_per_step']:,.3g} waits for the host")
+        console.print(f"  {figures['kernels_per_step']:,.2f} kernels, library calls and copies")
+        console.print(f"  {figures['host_waits_per_step']:,.4f} waits for the host")
         console.print(f"  {figures['flops_per_step'] / 1e6:,.2f} million arithmetic operations")
         console.print(f"  {figures['traffic_bytes_per_step'] / 1e6:,.2f} MB read and written")
 

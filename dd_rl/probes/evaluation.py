@@ -1,11 +1,14 @@
 """The greedy policy's return and true value, by playing it, where they cannot be solved for."""
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from dd_rl import noise
+from dd_rl.backends import backend
+from dd_rl.backends.loops import expected
 from dd_rl.probes.base import Snapshot
 from dd_rl.probes.held_out import HeldOut, in_batches
 from dd_rl.settings import MAX_STEPS
@@ -14,6 +17,8 @@ EPISODES = 16
 _NEGLIGIBLE_DISCOUNT = 1e-3
 _MAX_HORIZON = 100_000
 _LONGEST_LIMIT = 1_000_000  # a longer one stands for none
+_BLOCK = 20  # steps
+_USUAL_LIMIT = 1000  # for counting a program's work, where the time limit is longer
 
 
 def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax.Array]:
@@ -32,6 +37,8 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
     limit = env.time_limit()
     horizon = jnp.where(gamma < 1, horizon, limit)
     most_steps = max(_MAX_HORIZON, limit) if limit <= _LONGEST_LIMIT else _MAX_HORIZON
+    # An accelerator waits for the host at each test of whether all have ended. Steps after that add nothing.
+    block = math.gcd(_BLOCK, most_steps) if backend().loops.blocks and not env.on_host else 1
 
     def random_bits(time: jax.Array | int, numbers: jax.Array) -> jax.Array:
         slots = (jnp.uint32(time) * count + numbers[:, None]) * draws + jnp.arange(draws, dtype=jnp.uint32)
@@ -56,11 +63,15 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
             over |= jnp.where(fresh, outcome.ends_game(), outcome.terminated)
             return time + 1, outcome.state, outcome.observation, going & ~over, total
 
+        def steps(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            return jax.lax.fori_loop(0, block, lambda _, now: step(now), carry)
+
         def goes_on(carry: tuple[Any, ...]) -> jax.Array:
             return carry[3].any() & (carry[0] < most_steps)
 
         first = (jnp.int32(0), *starts, jnp.ones(len(numbers), bool), jnp.zeros(len(numbers)))
-        *_, going, total = jax.lax.while_loop(goes_on, step, first)
+        with expected(min(limit, _USUAL_LIMIT) / block):
+            *_, going, total = jax.lax.while_loop(goes_on, step if block == 1 else steps, first)
         return jnp.where(going, jnp.nan, total)
 
     numbers = jnp.arange(count, dtype=jnp.uint32)

@@ -1,6 +1,7 @@
 """What a plan's waves would take on a GPU that is not there, found by compiling them for it."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from dd_rl.backends.absent import AbsentGPU
@@ -46,7 +47,9 @@ def appraise(plan: Plan, gpu: AbsentGPU) -> list[Appraisal]:
         if (shape := shape_of(plan.blueprints, groups)) not in known:
             program = Program(plan.sweep, groups, plan.blueprints)
             options = compiler_options(plan.blueprints, groups)
-            known[shape] = gpu.compile(program.lowered([gpu.device]), program.schedule.capacity, options)
+            known[shape] = gpu.compile(
+                partial(program.lowered, [gpu.device]), program.schedule.capacity, options
+            )
         compiled, census = known[shape]
         try:
             check(plan, Block(groups=groups), compiled)

@@ -16,6 +16,7 @@ from pydantic import (
 
 from dd_rl import probes
 from dd_rl.agents import Agent
+from dd_rl.backends import cuda_plugin
 from dd_rl.envs import Environment
 from dd_rl.errors import InputError
 from dd_rl.experience import Data
@@ -84,6 +85,7 @@ class Sweep(SweepFields):
     _name: str = PrivateAttr("sweep")
 
     def __init__(self, /, **settings: Any) -> None:
+        cuda_plugin.hide_if_unusable()  # checking an environment may start JAX
         try:
             super().__init__(**settings)
         except ValidationError as error:

@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 
 import dd_rl
+from dd_rl.backends import Backend
+from dd_rl.backends.loops import Loops
 from tests import toy_envs
 from tests.helpers import QUICK_AGENTS, assert_close, assert_same_params, policy_of, title
 
 
-def test_played_values_ignore_the_time_limit_and_returns_respect_it(train):
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_played_values_ignore_the_time_limit_and_returns_respect_it(train, monkeypatch, in_blocks):
+    monkeypatch.setattr(Backend, "loops", Loops(blocks=in_blocks))
     results = train(
         agent={"name": "dqn"},
         env=toy_envs.Treadmill,
