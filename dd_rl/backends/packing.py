@@ -35,7 +35,8 @@ class Packing(NamedTuple):
     def pack(self, tree: Any) -> Packed:
         leaves = list(zip(jax.tree.leaves(tree), self.small, strict=True))
         parts = [_as_bits(leaf).ravel() for leaf, like in leaves if like is not None]
-        return Packed(_joined(parts), [leaf for leaf, like in leaves if like is None])
+        # Left to itself, XLA would pass the row's layout on to the others, and transpose a whole buffer.
+        return Packed(_joined(parts), [_row_major(leaf) for leaf, like in leaves if like is None])
 
     def unpack(self, packed: Packed) -> Any:
         leaves, large, start = [], iter(packed.large), 0
@@ -46,6 +47,10 @@ class Packing(NamedTuple):
             bits, start = packed.row[start : start + like.size].reshape(like.shape), start + like.size
             leaves.append(bits > 0 if like.dtype == bool else jax.lax.bitcast_convert_type(bits, like.dtype))
         return jax.tree.unflatten(self.structure, leaves)
+
+
+def _row_major(array: jax.Array) -> jax.Array:
+    return with_layout_constraint(array, Layout(major_to_minor=tuple(range(array.ndim))))
 
 
 def _as_bits(array: jax.Array) -> jax.Array:
@@ -64,5 +69,4 @@ def _joined(parts: list[jax.Array]) -> jax.Array:
 def _joined_for_lanes(lanes: int, batched: Any, parts: list[jax.Array]) -> tuple[jax.Array, bool]:
     """With the lanes innermost, so that neighbouring threads compute the same part, and do not take turns."""
     columns = [jnp.broadcast_to(part, (lanes, part.shape[-1])).T for part in parts]
-    rows = with_layout_constraint(jnp.concatenate(columns), Layout(major_to_minor=(0, 1)))
-    return jax.lax.optimization_barrier(rows).T, True
+    return jax.lax.optimization_barrier(_row_major(jnp.concatenate(columns))).T, True

@@ -81,11 +81,9 @@ def collect(
         moved, transition, episodes, live = _move(run, online, now, random_bits, due, choice, actor)
 
         # The observation stays the very array that acted, so that XLA can use that pass again for the loss.
-        moved, rest, episodes, live = loops.together(
-            (moved._replace(memory={}), transition[1:], episodes, live)
-        )
+        moved, rest, episodes, live = loops.together((moved, transition[1:], episodes, live))
         transition = Transition(actor.observation, *rest)
-        memory = actor.memory if adds_at_once else experience.add(actor.memory, transition, now, live)
+        memory = moved.memory if adds_at_once else experience.add(moved.memory, transition, now, live)
         return moved._replace(memory=memory), (transition, episodes, live)
 
     actor, (rollout, episodes, live) = loops.scan(step, actor, (clocks, by_step, tables))
