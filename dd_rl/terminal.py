@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Self
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -65,8 +66,15 @@ def describe_bytes(count: float) -> str:
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
 
 
+def describe_score(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:z.3g}"
+
+
 def describe_status(status: Status, unit: str) -> str:
     parts = [f"{status.fraction:4.0%}", f"{status.finished:,}/{status.runs:,} runs"]
+    if status.latest is not None:
+        ends = (describe_score(each(status.latest.means)) for each in (np.nanmin, np.nanmax))
+        parts.append(f"{status.latest.title} {' to '.join(dict.fromkeys(ends))}")
     if status.steps_per_second is not None:
         parts.append(f"{status.steps_per_second:,.0f} {unit}/s")
     if status.seconds_left is not None and not status.complete:

@@ -30,7 +30,7 @@ def test_run_status_and_refusal_with_the_users_own_environment(tmp_path):
     assert (tmp_path / "results/été/figures/learning_curves.png").read_bytes().startswith(b"\x89PNG")
 
     status = dd_rl_cli("status", "results/été", cwd=tmp_path).stdout
-    assert "4/4 runs" in status
+    assert "4/4 runs  return 5" in status
     assert "learning_rate=1e+38 seed=1" in status
 
     module.write_text(module.read_text().replace("reward: float = 1.0", "reward: float = 2.25"))

@@ -5,27 +5,23 @@ up tracing, which needs the same interpreter lock. A second process does it mean
 """
 
 import gc
+import json
 import os
 import signal
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from dd_rl.errors import InputError
+from dd_rl.subprocesses import start_module
 
 
 class Closing:
     """Starts the process, and ends it on leaving if it is still there."""
 
     def __enter__(self) -> Self:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            process_group=0,  # a Ctrl-C is for the training process, which then ends this one
-        )
+        self._process = start_module(__name__)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -35,7 +31,8 @@ class Closing:
     def summarise(self, folder: Path) -> int:
         """Print the summary of the results in `folder` and draw their figures. Returns the exit status."""
         sys.stdout.flush()
-        self._process.communicate(os.fsencode(folder))
+        # As a line, since a forked process may hold the pipe open.
+        self._process.communicate(f"{json.dumps(str(folder))}\n".encode())
         if self._process.returncode < 0:
             print(
                 f"error: drawing the figures was stopped by signal {-self._process.returncode}; "
@@ -56,12 +53,12 @@ def _serve() -> int:
     rehearse()
     gc.freeze()
     gc.enable()
-    folder = os.fsdecode(sys.stdin.buffer.read())
-    if not folder:  # the training process has gone
+    line = sys.stdin.buffer.readline()
+    if not line:  # the training process has gone
         return 0
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinding removes a half-written figure
     try:
-        summarise(Path(folder))
+        summarise(Path(json.loads(line)))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

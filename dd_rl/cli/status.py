@@ -6,10 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from dd_rl.runtime.jobs import Submission, has_ended
 from dd_rl.store.folder import JOBS, stored_manifest
+from dd_rl.store.latest import Latest
+from dd_rl.store.manifest import Manifest
 from dd_rl.store.status import Status, diverged_runs, is_training, snapshot
-from dd_rl.terminal import describe_seconds, describe_status
+from dd_rl.terminal import describe_score, describe_seconds, describe_status
 
 _MOST_LISTED = 20
 
@@ -42,8 +46,29 @@ class _Jobs:
             yield f"and {len(failed) - _MOST_LISTED:,} more jobs failed"
 
 
+def _latest_lines(manifest: Manifest, latest: Latest) -> Iterator[str]:
+    """A line for each cell that has been measured; or for the highest and the lowest, if there are many."""
+    axes = {axis: labels for axis, labels in manifest.axes.items() if axis != "seed"}
+    cells = np.flatnonzero(latest.runs)
+    cells = cells[np.argsort(-latest.means[cells], kind="stable")]
+    yield f"latest {latest.title}, as a mean over seeds:"
+    for rank, cell in enumerate(cells):
+        if min(rank, len(cells) - 1 - rank) < _MOST_LISTED // 2:
+            place = np.unravel_index(cell, [len(labels) for labels in axes.values()])
+            named = (
+                f"{axis}={each[at]}"
+                for (axis, each), at in zip(axes.items(), place, strict=True)
+                if len(each) > 1
+            )
+            runs, seeds = latest.runs[cell], len(manifest.axes["seed"])
+            some = f" ({runs:,} of {seeds:,} seeds)" if runs < seeds else ""
+            yield f"  {describe_score(latest.means[cell]):>9}  {' '.join(named)}{some}"
+        elif rank == _MOST_LISTED // 2:
+            yield f"  {'...':>9}  and {len(cells) - _MOST_LISTED:,} more"
+
+
 def status_lines(folder: Path) -> Iterator[str]:
-    """A sweep's progress, its jobs, and its diverged runs.
+    """A sweep's progress, its latest returns, its jobs, and its diverged runs.
 
     Args:
         folder: The sweep's results.
@@ -61,7 +86,7 @@ def status_lines(folder: Path) -> Iterator[str]:
 
     manifest, markers = snapshot(folder, live=True)
     running = {block.worker for block in manifest.blocks if is_training(folder, block)}
-    progress = Status.of(markers, *manifest.budget)
+    progress = Status.of_blocks(manifest, manifest.blocks, markers)
     unit = "updates" if manifest.sweep.get("updates") else "steps"
     if running:
         state = (
@@ -76,6 +101,9 @@ def status_lines(folder: Path) -> Iterator[str]:
     saved_at = max(marker.notes.saved_at for marker in markers)
     age = f"saved {describe_seconds(max(0, time.time() - saved_at))} ago" if saved_at else "no checkpoint yet"
     yield f"{progress.steps:,} {unit}, {progress.diverged:,} diverged runs, {age}"
+
+    if progress.latest is not None and len(manifest.cells) > 1:
+        yield from _latest_lines(manifest, progress.latest)
 
     diverged = diverged_runs(manifest, markers)
     for labels in diverged[:_MOST_LISTED]:

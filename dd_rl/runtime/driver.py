@@ -14,7 +14,7 @@ from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import Batching, typical_steps
 from dd_rl.planning.resources import Worker, parse_memory
 from dd_rl.program.program import Program
-from dd_rl.runtime import chunks, shortage, states
+from dd_rl.runtime import chunks, loggers, shortage, states
 from dd_rl.runtime.forecast import Forecast, run_costs
 from dd_rl.runtime.hosting import hosting
 from dd_rl.runtime.jobs import Submission
@@ -90,6 +90,7 @@ def run_until(
             f"fresh: each of the {place.count} workers would move the others' results aside; "
             f"rename {root} yourself, or choose another folder"
         )
+    loggers.require_installed(sweep.loggers)
     stop.outcome.unit = "updates" if sweep.updates else "steps"
     with Display(progress, stop.outcome.unit) as display:
         display.begin(f"Planning {counted(sweep.runs, 'run')}")
@@ -99,8 +100,9 @@ def run_until(
         if worker is None:
             Submission.forget(root)
         train = partial(_train, root=root, worker=place, stop=stop, display=display)
-        shortage.splitting(train, plan, root, display.say)
-        stop.outcome.finished = True
+        with loggers.logging_to(sweep.loggers, root):
+            shortage.splitting(train, plan, root, display.say)
+            stop.outcome.finished = True
         if worker is None and jax.process_count() > 1:
             _wait_for_the_others(root, display)
     return root
@@ -154,7 +156,7 @@ def _train(
                     writer,
                     Forecast(program, marker, later_cost=sum(costs_left[number:])),
                     stop,
-                    lambda: display.show(Status.of(list(markers.values()), *manifest.budget)),
+                    lambda: display.show(Status.of_blocks(manifest, blocks, list(markers.values()))),
                 )
 
 
@@ -162,7 +164,7 @@ def _wait_for_the_others(root: Path, display: Display) -> None:
     """`jax.distributed` ends every process soon after the first one leaves, and also if one dies."""
     while True:
         manifest, markers = snapshot(root)
-        if (status := Status.of(markers, *manifest.budget)).complete:
+        if (status := Status.of_blocks(manifest, manifest.blocks, markers)).complete:
             return
         display.show(status)
         time.sleep(_POLL_SECONDS)

@@ -18,7 +18,7 @@ from dd_rl.store.migrations import stored_identities
 _BUDGETS = ("episodes", "steps", "updates")
 # These say what the cells are, and are compared through them.
 _IN_CELLS = ("agent", "env", "variant", "grid", "data", "probes", "network", "optimizer", "interventions")
-_NOT_IN_RESULTS = ("checkpoint_seconds",)
+_NOT_IN_RESULTS = ("checkpoint_seconds", "loggers")
 _MAX_EXPLAINED = 20  # lost cells
 
 

@@ -1,7 +1,7 @@
 """How far a sweep has come."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from filelock import Timeout
 from dd_rl.errors import InputError
 from dd_rl.store import commits
 from dd_rl.store.access import file_lock
+from dd_rl.store.latest import Latest
 from dd_rl.store.manifest import Block, Manifest
 from dd_rl.store.marker import FILE, LIVE_FILE, Marker
 
@@ -24,10 +25,16 @@ class Status:
     fraction: float  # of the budget
     steps_per_second: float | None
     seconds_left: float | None
+    latest: Latest | None = None
 
     @property
     def complete(self) -> bool:
         return self.finished == self.runs
+
+    @staticmethod
+    def of_blocks(manifest: Manifest, blocks: Sequence[Block], markers: Sequence[Marker]) -> "Status":
+        """With the latest scores too."""
+        return replace(Status.of(markers, *manifest.budget), latest=Latest.of(manifest, blocks, markers))
 
     @staticmethod
     def of(markers: Sequence[Marker], episodes: int | None, steps: int | None) -> "Status":

@@ -47,7 +47,14 @@ _SEED_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, whole_number(1, MAX_R
 _SEED_LIST: TypeAdapter[tuple[int, ...]] = TypeAdapter(
     tuple[Annotated[int, whole_number(0, 2**32 - 1), Whole], ...]
 )
+_LOGGERS: TypeAdapter[list[str]] = TypeAdapter(list[Annotated[str, one_of("tensorboard", "wandb")]])
 _LISTS = (list, tuple, range, np.ndarray)
+
+
+def _loggers(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        value = [] if spelled(value, ["none"]) else [value]
+    return tuple(dict.fromkeys(_LOGGERS.validate_python(value)))
 
 
 def _seeds(value: Any) -> tuple[int, ...]:
@@ -161,6 +168,7 @@ class SweepFields(Settings):
     interventions: Annotated[Any, PlainValidator(INTERVENTIONS.built)] = ()
     evaluate: Flag = False
     checkpoint_seconds: NonNegative = 30.0
+    loggers: Annotated[Any, PlainValidator(_loggers)] = ()
     precision: Annotated[str, one_of("highest", "high", "default")] = "highest"
     network: Network = Network()
     optimizer: Optimizer = Optimizer()

@@ -72,6 +72,7 @@ class Sweep(SweepFields):
         interventions: Changes to training, given as probes are. An agent's own list replaces this one.
         evaluate: Whether to measure the greedy policy's return and true value too.
         checkpoint_seconds: Time between saves. It is stretched where saving would take over 3% of it.
+        loggers: Where to send live curves: "tensorboard", "wandb" or both. It may change on resuming.
         precision: JAX's precision for matrix products: "highest", "high" or "default".
         network: A `Network` or a flax module, for all neural agents. An agent's own settings come first.
         optimizer: An `Optimizer` for all neural agents. An agent's own settings come first.
