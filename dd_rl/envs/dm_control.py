@@ -35,11 +35,11 @@ _DOMAINS = {
 TASKS = [domain + task for domain, tasks in _DOMAINS.items() for task in tasks.split()]
 
 
-def log_mujocos_warnings() -> None:
-    """It would write MUJOCO_LOG.TXT into the working folder."""
+def log_mujocos_warnings(replacing: bool = False) -> None:
+    """With no handler it writes MUJOCO_LOG.TXT into the working folder. One stays, unless `replacing` it."""
     import mujoco
 
-    if mujoco.get_mju_user_warning() is None:
+    if replacing or mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
 
 

@@ -24,6 +24,7 @@ ENGINE = {
     "mean_value": Metric("Estimated value", figure="values"),
     "true_value": Metric("True value", figure="values"),
     "eval_return": Metric("Return of the greedy policy", better="higher", kind="return", figure="values"),
+    "restarted_episodes": Metric("Episodes that could not be replayed on resuming", figure="training"),
     "exact_return": Metric("Exact return", better="higher", kind="return", order=0, summary=True),
 }
 # A plug-in may measure its own under this name.

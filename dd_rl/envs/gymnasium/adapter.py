@@ -24,7 +24,6 @@ from dd_rl.envs.gymnasium.spaces import Observations, refuse_unknown
 from dd_rl.envs.gymnax_like.spaces import Actions, parts_of
 from dd_rl.errors import InputError
 from dd_rl.identity.origins import is_library
-from dd_rl.metric import Metric
 from dd_rl.plugins import users_code
 from dd_rl.settings import (
     MAX_STEPS,
@@ -87,9 +86,6 @@ class Gymnasium(Environment):
     remembered_steps: Annotated[int, whole_number(1, 10_000_000), Whole] | None = None
 
     on_host: ClassVar[bool] = True
-    metrics: ClassVar[Mapping[str, Metric]] = {
-        "restarted_episodes": Metric("Episodes that could not be replayed", figure="probes", order=200)
-    }
 
     _creator: Any = PrivateAttr()
     _own: frozenset[str] = PrivateAttr()  # the wrappers' names that mean something else here

@@ -1,8 +1,10 @@
 """What the compiled program and a worker say to each other: a row of 32-bit words for each simulator."""
 
+import pickle
 import struct
+from contextlib import suppress
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # digest (two words), run, status, length, seed, the next episode's seed; and then the action, in float32
 REQUEST = struct.Struct("=8s5I")
@@ -32,6 +34,43 @@ class Failure(NamedTuple):
     """A worker's last message."""
 
     cause: str
+
+
+class HungUp(BaseException):
+    """The other end of a `Channel` is gone. No environment's own error can be taken for this."""
+
+
+class Channel:
+    """A pair of pipes. A message takes half as many system calls as with `multiprocessing`'s connections.
+
+    Args:
+        reading: The descriptor of the one.
+        writing: That of the other.
+    """
+
+    def __init__(self, reading: int, writing: int) -> None:
+        self._incoming, self._outgoing = open(reading, "rb"), open(writing, "wb")  # noqa: SIM115
+
+    def send(self, message: Any) -> None:
+        try:
+            self._outgoing.write(pickle.dumps(message))
+            self._outgoing.flush()
+        except (BrokenPipeError, ValueError):  # the second if another thread has closed it
+            raise HungUp from None
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._incoming)
+        except (EOFError, pickle.UnpicklingError):
+            raise HungUp from None
+
+    def hang_up(self) -> None:
+        with suppress(BrokenPipeError):
+            self._outgoing.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        self._incoming.close()
 
 
 def no_outcome(observation_bytes: int) -> bytes:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import mmap
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ from dd_rl.backends.devices import usable_cores
 from dd_rl.envs.gymnasium import messages
 from dd_rl.errors import InputError
 
-_START = "import sys; sys.path[:] = sys.argv[3:]; import {0}; {0}.main(*map(int, sys.argv[1:3]))"
+_START = "import sys; sys.path[:] = sys.argv[4:]; import {0}; {0}.main(*map(int, sys.argv[1:4]))"
 _WORKERS_PER_CORE = 2  # so that tiles which train at the same time seldom wait for the same worker
 _CLOSING_SECONDS = 3.0
 
@@ -53,25 +51,25 @@ class _Worker:
         self._known: set[int] = set()
 
     def _start(self) -> None:
-        ours, theirs = socket.socketpair()
+        (requests, asking), (listening, replies) = os.pipe(), os.pipe()
+        self.channel = messages.Channel(listening, asking)
         # There is a worker for each core, and none may take an accelerator's memory if it imports JAX.
         environment = {"OMP_NUM_THREADS": "1", "PYGAME_HIDE_SUPPORT_PROMPT": "1", **os.environ}
         environment["JAX_PLATFORMS"] = "cpu"
         if sys.platform == "linux":
             environment.setdefault("MUJOCO_GL", "egl")  # which needs no display
-        with theirs, tempfile.TemporaryFile() as shared:
+        with closing(messages.Channel(requests, replies)), tempfile.TemporaryFile() as shared:
             shared.truncate(4)
             self.run = memoryview(mmap.mmap(shared.fileno(), 4)).cast("I")
-            descriptors = theirs.fileno(), shared.fileno()
+            descriptors = requests, replies, shared.fileno()
             code = _START.format(f"{__package__}.worker")
             self._process = subprocess.Popen(
                 [sys.executable, "-B", "-c", code, *map(str, descriptors), *sys.path],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
                 env=environment,
-                start_new_session=True,  # Ctrl-C is for the sweep, which then saves
+                process_group=0,  # Ctrl-C is for the sweep, which then saves
             )
-        self.connection = Connection(ours.detach())
 
     def ask(self, env: Served, verb: int, caller: int, rows: np.ndarray) -> None:
         if self._process is None:
@@ -80,8 +78,8 @@ class _Worker:
         if env.key not in self._known:
             self._known.add(env.key)
             introduction, self.run[0] = env.introduction, int(rows[0, messages.RUN])
-        with suppress(ConnectionError):  # reading the reply will show that it has died
-            self.connection.send((env.key, introduction, verb, caller, rows.strides[0], rows.tobytes()))
+        with suppress(messages.HungUp):  # reading the reply will show that it has died
+            self.channel.send((env.key, introduction, verb, caller, rows.strides[0], rows.tobytes()))
 
     def cause_of_death(self) -> str:
         assert self._process is not None
@@ -91,10 +89,10 @@ class _Worker:
         return f"its process crashed with {signal.Signals(-status).name} ({signal.strsignal(-status)})"
 
     def hang_up(self) -> None:
-        if self._process is not None and not self.connection.closed:
-            # Closing alone would not wake a thread that is waiting for a reply.
-            with socket.socket(fileno=os.dup(self.connection.fileno())) as end, suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+        if self._process is None and self.lock.acquire(timeout=1):  # a thread may be starting it
+            self.lock.release()
+        if self._process is not None:
+            self.channel.hang_up()
 
     def close(self) -> None:
         if self._process is not None:
@@ -103,7 +101,7 @@ class _Worker:
                     self._process.wait(_CLOSING_SECONDS)
                 self._process.kill()
             with self.lock:
-                self.connection.close()
+                self.channel.close()
 
 
 class Pool:
@@ -161,7 +159,7 @@ class Pool:
 
     def _receive(self, env: Served, worker: _Worker, replies: np.ndarray, actions: Any, start: int) -> None:
         try:
-            while type(message := worker.connection.recv()) is not bytes:
+            while type(message := worker.channel.receive()) is not bytes:
                 if isinstance(message, messages.Failure):
                     return self._fail(env, worker, message.cause)
                 if isinstance(message, messages.Abandoned):
@@ -172,8 +170,8 @@ class Pool:
                 else:
                     logs = np.asarray(actions)
                     own = logs.reshape(-1, *logs.shape[-2:])[start + message]
-                    worker.connection.send(own.astype(np.float32))
-        except (EOFError, ConnectionError):
+                    worker.channel.send(own.astype(np.float32))
+        except messages.HungUp:
             return None if self._stopped else self._fail(env, worker, worker.cause_of_death())
         replies.data.cast("B")[:] = message
 

@@ -38,10 +38,11 @@ class Recipe:
 
     def build(self) -> Any:
         """A new environment, without the time limit of its id."""
-        env = self._made(self.arguments)
-        if "mujoco" in sys.modules:
+        if isinstance(entry_point := getattr(self.maker, "entry_point", None), str):
+            gymnasium.envs.registration.load_env_creator(entry_point)
+        if "mujoco" in sys.modules:  # loading a model may already warn
             log_mujocos_warnings()
-        return env
+        return self._made(self.arguments)
 
     def _made(self, arguments: Mapping[str, Any]) -> Any:
         if not isinstance(self.maker, gymnasium.envs.registration.EnvSpec):
@@ -164,6 +165,7 @@ class _ControlSuite(_MuJoCo):
     defaults: ClassVar[Mapping[str, Any]] = {**_MuJoCo.defaults, "max_steps_in_episode": 1000}
 
     def _made(self, arguments: Mapping[str, Any]) -> Any:
+        log_mujocos_warnings(replacing=True)  # dm_control's handler prints some for each copy that is made
         # At its own limit a task resets itself, and a value could not be measured past that.
         task = {**arguments.get("task_kwargs", {}), "time_limit": math.inf}
         return super()._made({**arguments, "task_kwargs": task})

@@ -7,69 +7,67 @@ import signal
 import sys
 import threading
 import time
-from multiprocessing.connection import Connection
+from contextlib import suppress
 
-from dd_rl.envs.gymnasium.messages import Abandoned, Failure
+from dd_rl.envs.gymnasium.messages import Abandoned, Channel, Failure, HungUp
 from dd_rl.envs.gymnasium.simulators import Simulators
 from dd_rl.errors import InputError
 from dd_rl.plugins import users_code
 
-CLOSING_SECONDS = 2.0
+_CLOSING_SECONDS = 2.0
 
 
 class _Program:
-    def __init__(self, connection: Connection, run: memoryview) -> None:
-        self._connection, self.run = connection, run
+    def __init__(self, channel: Channel, run: memoryview) -> None:
+        self._channel, self.run = channel, run
 
     def actions(self, row: int) -> list[bytes]:
-        self._connection.send(row)
-        return [action.tobytes() for action in self._connection.recv()]
+        self._channel.send(row)
+        return [action.tobytes() for action in self._channel.receive()]
 
     def abandoned(self, reason: str) -> None:
-        self._connection.send(Abandoned(reason))
+        self._channel.send(Abandoned(reason))
 
 
-def main(socket: int, shared_file: int) -> None:
+def main(requests: int, replies: int, shared_file: int) -> None:
     """Serve requests until the other end closes.
 
     Args:
-        socket: The descriptor that they come through.
+        requests: The descriptor of the pipe that they come through.
+        replies: That of the pipe back.
         shared_file: That of the file in which to keep the number of the run that is being served.
     """
     # A scheduler signals every process of a job, and the sweep needs its simulators until it has saved.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
+    for descriptor in (requests, replies):  # or a simulator's own children would hide our death
+        os.set_inheritable(descriptor, False)
     threading.Thread(target=_leave_with_the_parent, daemon=True).start()
-    connection = Connection(socket)
-    program = _Program(connection, memoryview(mmap.mmap(shared_file, 4)).cast("I"))
+    channel = Channel(requests, replies)
+    program = _Program(channel, memoryview(mmap.mmap(shared_file, 4)).cast("I"))
     served: dict[int, Simulators] = {}
-    try:
-        with users_code("it"):
-            _serve(connection, program, served)
-    except InputError as error:
-        if not isinstance(error.__cause__, EOFError | ConnectionError) or not _has_hung_up(connection):
-            connection.send(Failure(str(error).removeprefix("it failed: ")))
+    with suppress(HungUp):
+        try:
+            with users_code("it"):
+                _serve(channel, program, served)
+        except InputError as error:
+            channel.send(Failure(str(error).removeprefix("it failed: ")))
     for simulators in served.values():
         simulators.close()
 
 
-def _serve(connection: Connection, program: _Program, served: dict[int, Simulators]) -> None:
+def _serve(channel: Channel, program: _Program, served: dict[int, Simulators]) -> None:
     while True:
-        key, introduction, *request = connection.recv()
+        key, introduction, *request = channel.receive()
         if introduction is not None:
             path, recipe = introduction
             sys.path[:] = path
             served[key] = Simulators(pickle.loads(recipe), program)
-        connection.send(served[key].serve(*request))
-
-
-def _has_hung_up(connection: Connection) -> bool:
-    """Nothing else can arrive while a reply is awaited. An environment may raise the same errors itself."""
-    return connection.poll()
+        channel.send(served[key].serve(*request))
 
 
 def _leave_with_the_parent() -> None:
     """Even if that is killed while a simulator hangs."""
     os.read(sys.stdin.fileno(), 1)
-    time.sleep(CLOSING_SECONDS)
+    time.sleep(_CLOSING_SECONDS)
     os._exit(0)
