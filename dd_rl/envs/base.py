@@ -141,6 +141,10 @@ class Environment(Named):
         """Whether evaluation should also play from `test_reset`."""
         return False
 
+    def evaluation_epsilon(self) -> float:
+        """The chance of a random action in the episodes that evaluation scores."""
+        return 0.0
+
     def wrapper_settings(self) -> dict[str, Any]:
         """Those of the `WRAPPERS` that are set, and are not its own."""
         fields, ours = type(self).model_fields, Environment.model_fields

@@ -135,6 +135,9 @@ class Wrapped(Environment):
     def evaluation_caveat(self) -> str | None:
         return self.inner.evaluation_caveat()
 
+    def evaluation_epsilon(self) -> float:
+        return self.inner.evaluation_epsilon()
+
     def faults(self) -> dict[int, str]:
         return self.inner.faults()
 

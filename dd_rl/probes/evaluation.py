@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from dd_rl import noise
 from dd_rl.backends import backend
 from dd_rl.backends.loops import expected
+from dd_rl.envs.random_play import random_action
 from dd_rl.probes.base import Snapshot
 from dd_rl.probes.held_out import HeldOut, in_batches
 from dd_rl.settings import MAX_STEPS
@@ -32,6 +33,8 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
     env, gamma, spaces = run.env, run.agent.gamma, run.env.spaces()
     tests = EPISODES + len(held_out.observations)  # the number of the first of those
     count, draws = tests + EPISODES * env.samples_test_levels(), env.draws + spaces.action_draws
+    if epsilon := env.evaluation_epsilon():
+        draws += 1
     # Without discounting, only the time limit keeps a value finite.
     horizon = jnp.minimum(jnp.log(_NEGLIGIBLE_DISCOUNT) / jnp.log(gamma), _MAX_HORIZON)
     limit = env.time_limit()
@@ -52,7 +55,11 @@ def evaluate(run: Snapshot, held_out: HeldOut, seed: jax.Array) -> dict[str, jax
             time, states, observations, going, total = carry
             env_bits, action_bits = jnp.split(random_bits(time + 1, numbers), [env.draws], axis=1)
             policy = run.agent.final_policy(run.networks, observations)
-            action = policy.greedy().sample(noise.uniform(action_bits))
+            action = policy.greedy().sample(noise.uniform(action_bits[:, : spaces.action_draws]))
+            if epsilon:
+                explores = fresh & (noise.uniform(action_bits[:, -1]) < epsilon)
+                at_random = random_action(spaces, observations, action_bits[:, :-1])
+                action = jax.vmap(jnp.where)(explores, at_random, action)
             outcome = jax.vmap(env.move)(env.resting(states, ~going), action, env_bits)
             # A return is the game's own, and a value is of what the agent learns from.
             reward = jnp.where(fresh, outcome.recorded_reward(), gamma**time * outcome.reward)

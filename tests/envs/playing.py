@@ -3,12 +3,34 @@
 from contextlib import contextmanager
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from dd_rl.envs import Environment, Outcome
 from dd_rl.envs.gymnasium.pool import Pool, serving
 from dd_rl.envs.random_play import random_step, random_step_draws
 from dd_rl.envs.wrappers import wrapped
+from dd_rl.spaces import Box, Discrete, Spaces
 from dd_rl.sweep.entries import env_from
+
+
+class Counting(Environment):
+    """Its observation is (steps taken, the last action, where it started). A step pays twice its number."""
+
+    max_steps_in_episode: int = 7
+
+    def spaces(self):
+        return Spaces(Box((3,)), Discrete(4))
+
+    def time_limit(self):
+        return self.max_steps_in_episode
+
+    def reset(self, random_bits):
+        return (jnp.array([0, 0, random_bits[0] >> 8], jnp.float32),) * 2
+
+    def move(self, state, action, random_bits):
+        state = jnp.array([state[0] + 1, action, state[2]])
+        return Outcome(state, state, 2 * state[0], jnp.bool_(False), state[0] >= self.time_limit())
 
 
 @contextmanager

@@ -14,7 +14,11 @@ from dd_rl.backends import Backend, backend
 from dd_rl.envs.gymnasium import pool
 from dd_rl.errors import InputError
 from dd_rl.experience.rows import pack, unpack
+from dd_rl.program.program import Program
+from dd_rl.runtime.pace import Pace
 from dd_rl.spaces import Box, Discrete
+from dd_rl.store.block import BlockWriter
+from dd_rl.store.marker import Marker
 from dd_rl.sweep.entries import env_from
 from tests.envs.host_envs import Echo, Walk
 from tests.envs.playing import RandomPlay, assert_equal, workers
@@ -168,23 +172,40 @@ def test_faults_name_their_cause(fault, cause):
         play.steps(play.reset(), 2)
 
 
-def test_a_sweep_outlives_a_fault_and_resumes_exactly(tmp_path):
+def test_a_sweep_outlives_a_fault_and_resumes_exactly(tmp_path, monkeypatch):
     """With a budget of episodes, runs finish at different times, and stand still beside the others."""
     trigger, children = tmp_path / "trigger", psutil.Process().children()
     env = {**WALK, "fault": "raises", "fault_file": str(trigger), "clip_rewards": True, "levels": 2}
 
-    def train(folder, episodes):
-        agent = {**DQN, "num_envs": 2, "gamma": 0.5}
-        sweep = dd_rl.Sweep(agent=agent, env=env, episodes=episodes, seeds=[4, 5, 6], evaluate=True)
+    agent = {**DQN, "num_envs": 2, "gamma": 0.5}
+    sweep = dd_rl.Sweep(agent=agent, env=env, episodes=40, seeds=[4, 5, 6], evaluate=True)
+
+    def train(folder):
         return dd_rl.run(sweep, tmp_path / folder, progress=False).load()
 
-    train("broken", 10)
-    trigger.touch()
-    with pytest.raises(InputError, match=r"failed in the run agent=dqn, seed=\d: EOFError"):
-        train("broken", 20)
+    programs, after, write = [], Program.after, Marker.write
+
+    def compile_once(program, _):
+        programs.append(after(program, programs[0] if programs else None))
+        return program
+
+    def break_once_saved(marker, path):
+        write(marker, path)
+        if marker.notes.checkpoint:
+            trigger.touch()
+
+    monkeypatch.setattr(Program, "after", compile_once)
+    whole = train("whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(BlockWriter, "crowded", True)
+        patch.setattr(Pace, "chunk_steps", property(lambda _: 32, lambda *_: None), raising=False)
+        patch.setattr(Marker, "write", break_once_saved)
+        with pytest.raises(InputError, match=r"failed in the run agent=dqn, seed=\d: EOFError"):
+            train("broken")
     assert psutil.Process().children() == children
+    assert 0 < dd_rl.load(tmp_path / "broken").episode_return.count() < whole.episode_return.count()
     trigger.unlink()
-    resumed, whole = train("broken", 20), train("whole", 20)
+    resumed = train("broken")
     xarray.testing.assert_equal(resumed, whole)
     np.testing.assert_array_equal(whole.episode_return, 3 * whole.episode_length)
     assert (whole.final_restarted_episodes == 0).all()

@@ -1,33 +1,11 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import dd_rl
-from dd_rl.envs import Environment, Outcome
 from dd_rl.errors import InputError
-from dd_rl.spaces import Box, Discrete, Spaces
-from tests.envs.playing import RandomPlay, assert_equal, workers
-
-
-class Counting(Environment):
-    """Its observation is (steps taken, the last action, where it started). A step pays twice its number."""
-
-    max_steps_in_episode: int = 7
-
-    def spaces(self):
-        return Spaces(Box((3,)), Discrete(4))
-
-    def time_limit(self):
-        return self.max_steps_in_episode
-
-    def reset(self, random_bits):
-        return (jnp.array([0, 0, random_bits[0] >> 8], jnp.float32),) * 2
-
-    def move(self, state, action, random_bits):
-        state = jnp.array([state[0] + 1, action, state[2]])
-        return Outcome(state, state, 2 * state[0], jnp.bool_(False), state[0] >= self.time_limit())
-
+from dd_rl.spaces import Box
+from tests.envs.playing import Counting, RandomPlay, assert_equal, workers
 
 COUNTING = {"name": Counting}
 

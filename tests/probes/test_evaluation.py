@@ -1,10 +1,17 @@
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import dd_rl
 from dd_rl.backends import Backend
 from dd_rl.backends.loops import Loops
+from dd_rl.probes.evaluation import evaluate
+from dd_rl.probes.held_out import HeldOut
 from tests import toy_envs
+from tests.envs.playing import Counting
 from tests.helpers import QUICK_AGENTS, assert_close, assert_same_params, policy_of, title
 
 
@@ -20,6 +27,24 @@ def test_played_values_ignore_the_time_limit_and_returns_respect_it(train, monke
     )
     assert (results.eval_return == 5).all()
     np.testing.assert_allclose(results.true_value.squeeze(), [1, 10, 5], rtol=1.1e-3)
+
+
+def test_an_environments_epsilon_changes_returns_and_not_values():
+    class Exploring(Counting):
+        def evaluation_epsilon(self):
+            return 0.5
+
+        def move(self, state, action, random_bits):
+            return super().move(state, action, random_bits)._replace(reward=jnp.float32(action == 0))
+
+    def always_zero(networks, observations):
+        return dd_rl.Categorical.from_logits(jnp.tile(jnp.array([1.0, 0, 0, 0]), (len(observations), 1)))
+
+    agent = SimpleNamespace(gamma=0.5, final_policy=always_zero)
+    run = SimpleNamespace(env=Exploring(max_steps_in_episode=100), agent=agent, networks=None, step=0)
+    values = jax.jit(lambda: evaluate(run, HeldOut(jnp.zeros((2, 3)), jnp.zeros((2, 3))), jnp.uint32(0)))()
+    assert values["eval_return"] == pytest.approx(100 * (0.5 + 0.5 / 4), abs=4)
+    assert values["true_value"] == pytest.approx(2, rel=2e-3)
 
 
 def test_long_and_short_episodes_count_alike(train):

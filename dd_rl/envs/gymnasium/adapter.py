@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -41,8 +42,10 @@ from dd_rl.settings import (
 from dd_rl.spaces import Spaces
 
 _USUAL_MEMORY, _LONGEST_MEMORY = 10_000, 108_000  # steps: with no known limit, and the most by default
-_FOR_SOME = {"pixels": "MuJoCo tasks and Atari games", "noop_max": "Atari games"}
-_FOR_SOME["terminal_on_life_loss"] = "Atari games"
+_FOR_SOME = {
+    "pixels": "MuJoCo tasks and Atari games",
+    **dict.fromkeys(["noop_max", "terminal_on_life_loss", "eval_epsilon"], "Atari games"),
+}
 _numbers = itertools.count()
 
 
@@ -68,6 +71,7 @@ class Gymnasium(Environment):
         pixels: The side of the images that agents see. An Atari game's is 84, and a MuJoCo task has none.
         terminal_on_life_loss: Whether agents learn from a lost life in an Atari game as from an end.
         noop_max: The most frames without an action at an Atari game's start, by default 30.
+        eval_epsilon: The chance of a random action while an Atari game is scored, by default 0.001.
         remembered_steps: The longest unfinished episode that can be replayed on resuming. By default it is
             the time limit, or 10,000 if there is none.
         **arguments: Those of its constructor.
@@ -83,6 +87,7 @@ class Gymnasium(Environment):
     pixels: Annotated[int, whole_number(8, 512), Whole] | None = None
     terminal_on_life_loss: Flag | None = None
     noop_max: CountOrZero | None = None
+    eval_epsilon: Fraction | None = None
     remembered_steps: Annotated[int, whole_number(1, 10_000_000), Whole] | None = None
 
     on_host: ClassVar[bool] = True
@@ -128,7 +133,8 @@ class Gymnasium(Environment):
             (self.__dict__ if key in cls.model_fields else self.model_extra)[key] = value
         self.model_fields_set.update(theirs)
         self._creator, self._own = creator, frozenset([*arguments, *family.defaults]) & WRAPPERS
-        maker = registry.spec_of(origin) if isinstance(origin, str) else origin
+        # With the class itself, since a worker could not import one from the user's script by its name.
+        maker = replace(registry.spec_of(origin), entry_point=creator) if isinstance(origin, str) else origin
         self._inspect(family(maker, theirs, {**family.defaults, **ours}))
         return self
 
@@ -156,7 +162,7 @@ class Gymnasium(Environment):
         no_outcome = messages.no_outcome(self._observations.size_in_bytes)
         self._recipe, self._served = (
             recipe,
-            pool.Served(next(_numbers), self.kind(), introduction, no_outcome),
+            pool.Served(next(_numbers), self.kind(), introduction, no_outcome, recipe.renders),
         )
 
     def kind(self) -> str:
@@ -185,6 +191,9 @@ class Gymnasium(Environment):
 
     def default_network(self) -> Mapping[str, Any]:
         return self._recipe.network
+
+    def evaluation_epsilon(self) -> float:
+        return self._recipe.settings.get("eval_epsilon", 0.0)
 
     def spaces(self) -> Spaces:
         return Spaces(self._observations.space, self._actions.space, bounded=self._actions.bounded)

@@ -34,12 +34,14 @@ class Served:
         name: For messages.
         introduction: The Python path under which it was found, and its pickled recipe.
         no_outcome: The reply for a step that is not taken.
+        renders: Whether it needs OpenGL.
     """
 
     key: int
     name: str
     introduction: tuple[list[str], bytes]
     no_outcome: bytes
+    renders: bool
 
 
 class _Worker:
@@ -50,13 +52,13 @@ class _Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._known: set[int] = set()
 
-    def _start(self) -> None:
+    def _start(self, renders: bool) -> None:
         (requests, asking), (listening, replies) = os.pipe(), os.pipe()
         self.channel = messages.Channel(listening, asking)
         # There is a worker for each core, and none may take an accelerator's memory if it imports JAX.
         environment = {"OMP_NUM_THREADS": "1", "PYGAME_HIDE_SUPPORT_PROMPT": "1", **os.environ}
         environment["JAX_PLATFORMS"] = "cpu"
-        if sys.platform == "linux":
+        if renders and sys.platform == "linux":
             environment.setdefault("MUJOCO_GL", "egl")  # which needs no display
         with closing(messages.Channel(requests, replies)), tempfile.TemporaryFile() as shared:
             shared.truncate(4)
@@ -73,7 +75,7 @@ class _Worker:
 
     def ask(self, env: Served, verb: int, caller: int, rows: np.ndarray) -> None:
         if self._process is None:
-            self._start()
+            self._start(env.renders)
         introduction = None
         if env.key not in self._known:
             self._known.add(env.key)
@@ -121,15 +123,18 @@ class Pool:
     ) -> None:
         self._describe, self._say = describe, say
         cores = usable_cores()
-        self._workers = [_Worker() for _ in range(_WORKERS_PER_CORE * cores)]
-        self._of_run: dict[int, tuple[_Worker, ...]] = {}
+        count = _WORKERS_PER_CORE * cores
+        # Those that render are apart: MuJoCo chooses its OpenGL once, and others should not need any.
+        self._workers = [_Worker() for _ in range(2 * count)]
+        self._of_run: dict[int, tuple[list[_Worker], list[_Worker]]] = {}
         dealt = 0
         for tiles in groups:
+            share = max(1, cores // len(tiles))
             for tile in tiles:
-                share = max(1, cores // len(tiles))
                 # In order, which is then also the order in which their locks are taken.
-                numbers = sorted((dealt + each) % len(self._workers) for each in range(share))
-                self._of_run |= dict.fromkeys(tile, tuple(self._workers[number] for number in numbers))
+                numbers = sorted((dealt + each) % count for each in range(share))
+                plain, rendering = ([self._workers[first + each] for each in numbers] for first in (0, count))
+                self._of_run |= dict.fromkeys(tile, (plain, rendering))
                 dealt += share
         self.failure: str | None = None
         self._stopped = False
@@ -138,7 +143,7 @@ class Pool:
         self, env: Served, verb: int, caller: int, replies: np.ndarray, rows: np.ndarray, actions: Any
     ) -> bool:
         """Fill `replies`, and return whether that could be done. See `call` below for the arguments."""
-        workers = self._of_run[rows.item(0, messages.RUN)]
+        workers = self._of_run[rows.item(0, messages.RUN)][env.renders]
         if len(workers) == 1 or len(rows) == 1:
             with workers[0].lock:
                 if not self._stopped:

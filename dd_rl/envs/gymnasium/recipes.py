@@ -38,8 +38,6 @@ class Recipe:
 
     def build(self) -> Any:
         """A new environment, without the time limit of its id."""
-        if isinstance(entry_point := getattr(self.maker, "entry_point", None), str):
-            gymnasium.envs.registration.load_env_creator(entry_point)
         if "mujoco" in sys.modules:  # loading a model may already warn
             log_mujocos_warnings()
         return self._made(self.arguments)
@@ -69,6 +67,11 @@ class Recipe:
         """Whether a fall in `info["lives"]` is an end to learn from."""
         return False
 
+    @property
+    def renders(self) -> bool:
+        """Whether it needs OpenGL."""
+        return False
+
     def limit(self) -> int | None:
         """The most steps that an agent takes in an episode, if we are to count them."""
         limit = self.settings["max_steps_in_episode"] or getattr(self.maker, "max_episode_steps", None)
@@ -86,6 +89,7 @@ class _Atari(Recipe):
         "sticky_actions": None,  # the id's
         "terminal_on_life_loss": False,
         "noop_max": 30,
+        "eval_epsilon": 0.001,
         "pixels": 84,
     }
     wrappers: ClassVar[Mapping[str, Any]] = {"frame_stack": 4, "clip_rewards": True}
@@ -143,6 +147,10 @@ class _MuJoCo(Recipe):
         if side := self.settings["pixels"]:
             arguments = {**arguments, "render_mode": "rgb_array", **self._camera(side, arguments)}
         return super()._made(arguments)
+
+    @property
+    def renders(self) -> bool:
+        return bool(self.settings["pixels"])
 
     def _camera(self, side: int, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return {"width": side, "height": side}

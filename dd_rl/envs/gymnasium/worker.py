@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from contextlib import suppress
 
 from dd_rl.envs.gymnasium.messages import Abandoned, Channel, Failure, HungUp
@@ -62,7 +63,9 @@ def _serve(channel: Channel, program: _Program, served: dict[int, Simulators]) -
         if introduction is not None:
             path, recipe = introduction
             sys.path[:] = path
-            served[key] = Simulators(pickle.loads(recipe), program)
+            with warnings.catch_warnings(action="ignore"):  # those of imports, such as of a missing display
+                recipe = pickle.loads(recipe)
+            served[key] = Simulators(recipe, program)
         channel.send(served[key].serve(*request))
 
 
