@@ -134,7 +134,7 @@ def _by_depth(depths: np.ndarray) -> list[Any]:
     return [
         matplotlib.colormaps[hue](shade)
         for hue, count in zip(_BY_DEPTH, counts, strict=False)
-        for shade in (np.linspace(0.45, 0.92, count) if count > 1 else [0.65])
+        for shade in (np.linspace(0.42, 0.84, count) if count > 1 else [0.65])
     ]
 
 
