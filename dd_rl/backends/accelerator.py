@@ -22,7 +22,7 @@ class Accelerator(Backend):
     """
 
     # From data sheets, not from measurement: some tens of kernels a step, 1 TB/s, and 10 TFLOP/s.
-    costs = Costs(compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13)
+    costs = Costs(trace=0.3, compile=4.0, launch=6e-5, read=4e-12, update=3e-11, multiply_add=2e-13)
     wave_limits = WaveLimits()
     tile_draws = 1 << 26
     loops = Loops(lane_draws=1 << 20, blocks=True, unroll=4, packed_size=32)

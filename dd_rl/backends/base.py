@@ -21,7 +21,8 @@ class Costs:
     """Rough times in seconds, on one device.
 
     Args:
-        compile: Compiling an ordinary group.
+        trace: Tracing an ordinary group, which Python does for one at a time.
+        compile: That, and compiling it.
         launch: The fixed part of a step or an update, which a whole tile shares.
         read: Reading a parameter, once for a forward pass.
         update: The optimiser's pass over a parameter.
@@ -29,6 +30,7 @@ class Costs:
         state_byte: How long a chunk should last for each byte of state, if it has to copy the state.
     """
 
+    trace: float
     compile: float
     launch: float
     read: float
@@ -128,6 +130,10 @@ class Backend(ABC):
             rows: How many pass through it in an update.
         """
         return units
+
+    def hasty_options(self) -> dict[str, Any]:
+        """XLA's further options for a program that takes longer to compile than it will ever run."""
+        return {}
 
     def product(self, left: jax.Array, right: jax.Array) -> jax.Array:
         """The product of the matrices `left` and `right`."""

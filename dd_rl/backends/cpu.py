@@ -29,7 +29,9 @@ class CPU(Backend):
     """The host's own cores and memory."""
 
     platform = "cpu"
-    costs = Costs(compile=1.5, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8)
+    costs = Costs(
+        trace=0.3, compile=1.0, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8
+    )
     wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
     tile_draws = 1 << 19
     has_own_memory = False
@@ -77,9 +79,16 @@ class CPU(Backend):
         return {
             **options,
             **_ONE_THREAD,
+            **_quick_emitters(),
             "xla_disable_hlo_passes": "cpu-parallel-task-assigner,transpose-folding,reshape-mover",
             "xla_cpu_experimental_ynn_fusion_type": "",
             "xla_backend_optimization_level": 1,  # higher ones only take longer to compile
+        }
+
+    def hasty_options(self) -> dict[str, Any]:
+        return _quick_emitters() | {
+            "xla_backend_optimization_level": 0,
+            "xla_cpu_parallel_codegen_split_count": 1,
         }
 
     def quickest_width(self, units: int, rows: int) -> int:
@@ -136,6 +145,11 @@ class CPU(Backend):
         """
         # Through a lambda, or the routine's default arguments would be traced too.
         return jax.custom_batching.sequential_vmap(lambda matrix: decompose(matrix))
+
+
+def _quick_emitters() -> dict[str, Any]:
+    """The older ones, which a single kernel uses anyway, compile the rest faster. JAX 0.11 has no choice."""
+    return {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 _cores = cache(usable_cores)  # a plan and its programs must agree on the devices

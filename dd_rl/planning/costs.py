@@ -10,9 +10,17 @@ def rows_in_update(setup: Setup) -> int:
     return setup.env.spaces().observation.size if is_tabulated(setup) else setup.update_rows
 
 
-def compile_seconds(setup: Setup, backend: Backend) -> float:
-    """The time to compile a group of runs like `setup` for `backend`."""
-    return backend.costs.compile * setup.env.compile_cost
+def compile_seconds(setup: Setup, backend: Backend, devices: int) -> float:
+    """What a group adds to the wait for compiling.
+
+    Args:
+        setup: What its runs share.
+        backend: The kind of device.
+        devices: How many there are. Groups that compile apart do so on as many cores.
+    """
+    costs = backend.costs
+    seconds = max(costs.trace, costs.compile / devices) if backend.compiles_apart else costs.compile
+    return seconds * setup.env.compile_cost
 
 
 def step_seconds(setup: Setup, backend: Backend, lanes: int = 1) -> float:

@@ -99,7 +99,7 @@ def group_seconds(sweep: Sweep, setup: Setup, runs: int, devices: int, backend: 
     lanes = lanes_for(setup, runs, devices, backend)
     tiles = max(1.0, runs / lanes / devices)
     training = typical_steps(sweep, setup) * tiles * costs.step_seconds(setup, backend, lanes)
-    return costs.compile_seconds(setup, backend) + training
+    return costs.compile_seconds(setup, backend, devices) + training
 
 
 def lanes_for(setup: Setup, runs: int, devices: int, backend: Backend) -> int:

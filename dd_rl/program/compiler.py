@@ -2,6 +2,7 @@
 
 import math
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -50,6 +51,8 @@ class Compiler:
         self._settings = jax.config.values | {"jax_persistent_cache_min_compile_time_secs": math.inf}
         self._tracing = ThreadPoolExecutor(1, "dd-rl tracing")
         self._compiling = ThreadPoolExecutor(usable_cores(), "dd-rl compiling")
+        # With more threads at work than cores, the first group would be ready no sooner than the next few.
+        self._cores = threading.Semaphore(max(2, usable_cores()))
         self.stopwatch = Stopwatch()
 
     def compile(self, source: Source) -> "Future[jax.stages.Compiled]":
@@ -71,7 +74,7 @@ class Compiler:
         """If the work fails or is given up, so is `result`."""
 
         def with_settings() -> None:
-            with self.stopwatch.running(), ExitStack() as stack:
+            with self._cores, self.stopwatch.running(), ExitStack() as stack:
                 for name, state in config_states.items():
                     if state.value != self._settings.get(name, state.value):
                         stack.enter_context(state(self._settings[name]))

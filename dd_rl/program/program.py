@@ -70,7 +70,7 @@ class Program:
     def _alone(self, group: Group) -> Unit:
         """Its pieces are for any thread to take, so they need only enough devices for all the calls."""
         blueprint = self.blueprints[group]
-        count = piece_count(blueprint.template, group)
+        count = piece_count(self.sweep, blueprint.template, group, self.schedule)
         homes = self.devices[: divide_up(len(self.devices), backend().calls_at_once)]
         first = sum(len(each.runs) for each in self.groups[: self.groups.index(group)])
         pieces = [(homes[(first + number) % len(homes)],) for number in range(count)]
@@ -125,7 +125,7 @@ class Program:
         """
         for unit in self._units:
             for devices in dict.fromkeys(unit.pieces):
-                for name in ("chunk", "start") if saved is None else ("chunk",):
+                for name in ("start", "chunk") if saved is None else ("chunk",):
                     self._executable(name, unit, devices)
         self.compiler.afterwards(self.blueprints.memo.save)
         for unit, pieces in self._pieces.items() if saved is not None else ():

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
+from dd_rl.backends import backend
 from dd_rl.identity.values import digest
 from dd_rl.planning.blueprint import numerics
 from dd_rl.program.batch import Batch, Report
@@ -62,7 +63,11 @@ class Unit:
         def start(_: None, inputs: list[Any], __: None) -> Any:
             return [batch.start(own) for batch, own in zip(self.batches, inputs, strict=True)], []
 
-        return self._function(start, devices, None, self._input_shapes, None)
+        # It is little work, unless it gathers fixed data or plays a costly simulator.
+        templates = [batch.template for batch in self.batches]
+        is_light = not any(each.data or each.env.compile_cost > 1 for each in templates)
+        options = {**self._options, **(backend().hasty_options() if is_light else {})}
+        return self._function(start, devices, options, (None, self._input_shapes, None))
 
     def chunk(self, devices: Devices) -> Source:
         """A chunk on `devices`, from the states, the inputs, and the budget and the steps."""
@@ -72,7 +77,7 @@ class Unit:
             return _unzipped([batch.advance(self._schedule, *shared, *own) for batch, *own in each])
 
         shared = Budget(_COUNT, _COUNT), _COUNT  # type: ignore[arg-type]
-        return self._function(chunk, devices, self._state_shapes, self._input_shapes, shared)
+        return self._function(chunk, devices, self._options, (self._state_shapes, self._input_shapes, shared))
 
     def remeasure(self, devices: Devices) -> Source:
         """Measuring again on `devices`, from the states, the inputs and the chosen slots, and the budget."""
@@ -83,7 +88,8 @@ class Unit:
             return _unzipped([batch.remeasure(self._schedule, budget, *own) for batch, *own in each])
 
         own = self._input_shapes, self._in_slots([np.False_] * len(self.batches))
-        return self._function(remeasure, devices, self._state_shapes, own, Budget(_COUNT, _COUNT))  # type: ignore[arg-type]
+        budget = Budget(_COUNT, _COUNT)  # type: ignore[arg-type]
+        return self._function(remeasure, devices, self._options, (self._state_shapes, own, budget))
 
     def piece_of(self, trees: Sequence[Any], piece: int) -> list[Any]:
         """The arrays of a `piece`, in a flat list. `trees` has some groups', in slot order."""
@@ -121,7 +127,9 @@ class Unit:
             jax.tree.map(partial(shape, slots), tree) for slots, tree in zip(self._slots, trees, strict=True)
         ]
 
-    def _function(self, function: Callable[..., Any], devices: Devices, *shapes: Any) -> Source:
+    def _function(
+        self, function: Callable[..., Any], devices: Devices, options: Mapping[str, Any], shapes: Any
+    ) -> Source:
         def flat(*leaves: list[Any]) -> tuple[list[Any], ...]:
             arguments = map(jax.tree.unflatten, map(jax.tree.structure, shapes), leaves)
             return tuple(map(jax.tree.leaves, function(*arguments)))
@@ -141,8 +149,8 @@ class Unit:
                 return jax.jit(mapped, donate_argnums=0, keep_unused=True).lower(states, own, shared)
 
         groups = [(batch.blueprint.name, batch.lanes) for batch in self.batches]
-        name = function.__name__, groups, self._slots, self._schedule, self._options, devices
-        return Source(digest(repr(name)), lower, self._options, devices)
+        name = function.__name__, groups, self._slots, self._schedule, options, devices
+        return Source(digest(repr(name)), lower, options, devices)
 
 
 def _unzipped(results: Sequence[tuple[State, Report]]) -> tuple[Any, ...]:

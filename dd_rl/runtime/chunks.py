@@ -42,7 +42,7 @@ def train(
 
     def queue() -> None:
         """A second chunk is queued too, so that the devices never wait for the host."""
-        while not stop.signals and any(pace.moving) and len(running) < (1 if pace.next_is_long else 2):
+        while not stop.signals and pace.can_queue:
             outcome.unsaved = outcome.unsaved or 0
             running.append(program.advance(*pace.take()))
 

@@ -39,12 +39,16 @@ class _Speed:
         amounts, seconds = zip(*self.timed, strict=True)
         return amount * sum(seconds) / sum(amounts)
 
+    @property
+    def most(self) -> float:
+        """The amount that the times so far can speak for."""
+        return _GROWTH * max(amount for amount, _ in self.timed) if self.timed else self._first
+
     def amount_in(self, seconds: float) -> float:
         if not self.timed:
-            return self._first
+            return self.most
         per_second = 1 / max(self.seconds_for(1), 1e-12)
-        wanted = max(seconds * per_second, min(_FEW_STEPS, _CHUNK_SECONDS * per_second))
-        return min(wanted, _GROWTH * max(amount for amount, _ in self.timed))
+        return min(max(seconds * per_second, min(_FEW_STEPS, _CHUNK_SECONDS * per_second)), self.most)
 
 
 class _Group:
@@ -133,6 +137,13 @@ class Pace:
         """Whether the next chunk may keep a stop waiting, as one slow iteration or measurement does."""
         return self._next_seconds > _LONG_SECONDS
 
+    @property
+    def can_queue(self) -> bool:
+        """Whether the next chunk should start now. One that grows with each timing waits for the last."""
+        if not any(self.moving):
+            return False
+        return len(self._under_way) < (1 if self.next_is_long or self._is_growing else 2)
+
     def take(self) -> tuple[int, list[bool]]:
         """The steps of the next chunk, which now counts as under way, and which groups take them."""
         self._under_way.append((self.chunk_steps, self.moving))
@@ -159,11 +170,13 @@ class Pace:
             if moves
         ]
         reaches = [
-            speed.kind.reach(start, owed, speed.amount_in(self._chunk_seconds)).min()
+            (max(1, int(speed.kind.reach(start, owed, amount).min())), amount == speed.most)
             for group, start, owed in ahead
             for speed in group.speeds
+            for amount in [speed.amount_in(self._chunk_seconds)]
         ]
-        self.chunk_steps = max(1, int(min([self._capacity, *reaches])))
+        self.chunk_steps = min([self._capacity, *(steps for steps, _ in reaches)])
+        self._is_growing = (self.chunk_steps, True) in reaches
         self._next_seconds = max(
             (group.seconds_for(self.chunk_steps, start, owed) for group, start, owed in ahead), default=0.0
         )
