@@ -23,6 +23,9 @@ class InRunOrder:
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         slots = self._slots[key[0]]
+        if len(slots) and len(self._pieces[0]) == 1:  # a piece for each run, so there may be many
+            fetch, within = backend().fetch, (slice(None), *key[1:])
+            return np.concatenate([fetch(self._pieces[slot], within) for slot in slots])
         result = np.empty(np.broadcast_to(0, self.shape)[key].shape, self.dtype)
         numbers, slots = np.divmod(slots, len(self._pieces[0]))
         for number in np.unique(numbers):
