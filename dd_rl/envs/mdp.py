@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,22 +35,23 @@ class MDP:
         return np.flatnonzero(reached).astype(np.int32)
 
     @cached_property
-    def _transitions(self) -> Any:
-        """`[state × action, next state]`, and nothing from terminal states."""
-        from scipy import sparse  # slow to import
+    def _onward(self) -> NDArray[np.intp]:
+        """`[outcome, state, action]`: the next state; or, from a terminal one, one past the last."""
+        ended = np.where(self.terminal[:, None, None], len(self.terminal), self.next_state)
+        return np.moveaxis(ended, -1, 0).astype(np.intp, order="C")
 
-        states, actions, outcomes = self.next_state.shape
-        chances = np.repeat(~self.terminal / outcomes, actions * outcomes)
-        places = np.arange(len(chances)) // outcomes, self.next_state.ravel()
-        return sparse.csr_array((chances, places), shape=(states * actions, states))
+    @cached_property
+    def _expected_reward(self) -> Floats:
+        return self.reward.mean(-1) * ~self.terminal[:, None]
 
     def _backed_up(self, values: Floats) -> Floats:
         """Q `[state, action, policy]` from discounted V `[state, policy]`.
 
-        A sparse product sums each column alike, whatever is solved beside it.
+        The outcomes are added in order, so each column is summed alike, whatever is solved beside it.
         """
-        future = (self._transitions @ values).reshape(*self.next_state.shape[:2], values.shape[1])
-        return future + (self.reward.mean(-1) * ~self.terminal[:, None])[..., None]
+        shares = np.concatenate([values / len(self._onward), np.zeros_like(values[:1])])
+        future = reduce(np.add, (shares.take(states, axis=0) for states in self._onward))
+        return future + self._expected_reward[..., None]
 
     def action_values(self, values: Floats, gamma: float) -> Floats:
         """One Bellman backup: Q `[state, action]` from V `[state]`."""
