@@ -27,8 +27,10 @@ def observe(holes: jax.Array, tile: jax.Array) -> jax.Array:
     """The holes in the 5×5 window, where nothing off the map is one; then row and column, from 0 to 1."""
     size = len(holes)
     row, column = jax.lax.div(tile, size), jax.lax.rem(tile, size)
-    near = jax.lax.dynamic_slice_in_dim(
-        jnp.pad(holes << _SIGHT, _SIGHT), row, WINDOW, allow_negative_indices=False
-    )
-    window = near[:, None] >> (column + np.arange(WINDOW)) & 1
-    return jnp.concatenate([window.ravel(), jnp.stack([row, column]) / (size - 1)])
+    # The window as the bits of one number, from which a single vectorised loop then makes the observation.
+    lines = jnp.arange(size) - row + _SIGHT
+    seen = (holes << _SIGHT >> column & (1 << WINDOW) - 1) << WINDOW * lines.clip(0, WINDOW - 1)
+    window = jnp.where((lines >= 0) & (lines < WINDOW), seen, 0).sum()
+    place = jnp.arange(WINDOW**2 + 2)
+    position = jnp.where(place == WINDOW**2, row / (size - 1), column / (size - 1))
+    return jnp.where(place < WINDOW**2, window >> place & 1, position)
