@@ -47,10 +47,6 @@ class _Answer(NamedTuple):
         return self.terminated | self.truncated
 
 
-def _select(condition: Any, chosen: Any, other: Any) -> Any:
-    return jax.tree.map(partial(jnp.where, condition), chosen, other)
-
-
 def _scalar(value: Any, dtype: Any, what: str) -> jax.Array:
     if jnp.size(value) != 1:
         raise InputError(f"its {what} has the shape {jnp.shape(value)}; return one number")
@@ -262,10 +258,14 @@ class Player:
         """As `Environment.step`. `auditing` also looks for faults that training cannot afford to."""
         before = from_plain(state, self._like)
         answer = self._answer(self._env, key, before, action, params)
-        start = partial(self._start, jax.random.split(key)[1], params, first=False)
+
+        def start() -> tuple[list[Any], jax.Array, Any]:
+            return self._start(jax.random.split(key)[1], params, first=False)
+
         if self.trusted:
             outcome = Outcome(answer.state, answer.observation, *answer[4:7])
-            onward, observation = _select(answer.done, start()[:2], outcome[:2])
+            # In a lone lane this is a real branch, and most steps draw no new state.
+            onward, observation = jax.lax.cond(answer.done, lambda: start()[:2], lambda: outcome[:2])
             return outcome, onward, observation
 
         def endless_answer() -> _Answer:
