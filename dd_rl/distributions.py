@@ -62,8 +62,11 @@ class Categorical:
 
     @classmethod
     def from_logits(cls, logits: jax.Array) -> Categorical:
-        log_probabilities = jax.nn.log_softmax(logits)
-        return cls(jnp.exp(log_probabilities), log_probabilities)
+        # One exponential serves both, and sampling does not wait for the logarithm.
+        shifted = logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+        weights = jnp.exp(shifted)
+        total = weights.sum(-1, keepdims=True)
+        return cls(weights / total, shifted - jnp.log(total))
 
     @classmethod
     def epsilon_greedy(cls, values: jax.Array, epsilon: jax.Array | float) -> Categorical:
