@@ -5,7 +5,7 @@ A step of plain gradient descent on α·½δ² is the textbook update, so these 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import model_validator
@@ -19,6 +19,11 @@ from dd_rl.experience import EachStep, Transition
 from dd_rl.networks import Table
 from dd_rl.settings import Fraction, Positive, Whole, mistake, whole_number
 from dd_rl.spaces import Discrete, Spaces
+
+
+def _of_rows(function: Callable[[jax.Array], Any], q: jax.Array, state: jax.Array, table: jax.Array) -> Any:
+    """`function(q[state, table])`, computed for the tables or for the batch, whichever has fewer rows."""
+    return function(q)[state, table] if q[..., 0].size < state.size else function(q[state, table])
 
 
 class QLearning(ValueAgent):
@@ -78,19 +83,21 @@ class QLearning(ValueAgent):
 
     def next_value(self, fixed: Functions, batch: Transition, own: jax.Array, other: jax.Array) -> jax.Array:
         """What table `own` bootstraps from. `other` is another table, where there is one."""
-        return fixed["q"]().max(-1)[batch.next_observation, own]
+        return _of_rows(lambda values: values.max(-1), fixed["q"](), batch.next_observation, own)
 
     def loss(self, networks: Networks, batch: Transition) -> jax.Array:
+        from dd_rl.networks.products import look_up_entries  # which imports JAX
+
         tables = self.tables()
         own = (batch.noise[..., 0] * tables).astype(int)
         other = (own + 1 + (batch.noise[..., 1] * (tables - 1)).astype(int)) % tables
         entry = batch.observation, own, batch.action
         target = td_target(batch, self.next_value(networks.fixed, batch, own, other), self.gamma)
-        errors = 0.5 * (target - networks.online["q"]()[entry]) ** 2
+        errors = 0.5 * (target - look_up_entries(networks.online["q"](), entry)) ** 2
 
         descended = self.learning_rate * errors
         if self.learning_rate_power is not None:
-            visits = networks.online["visits"]()[entry]
+            visits = look_up_entries(networks.online["visits"](), entry)
             # Descending -visits adds one to the count.
             descended = descended * (jax.lax.stop_gradient(visits) + 1) ** -self.learning_rate_power - visits
         # The value is the mean ½δ², for the record; the gradient is that of `descended`.
@@ -115,8 +122,7 @@ class DoubleQ(QLearning):
         def ties_so_far(values: jax.Array) -> jax.Array:
             return running_sum((values == values.max(-1, keepdims=True)).astype(int))
 
-        # Count them in the tables or in the batch, whichever has fewer rows.
-        ties = ties_so_far(q)[state, own] if q[..., 0].size < state.size else ties_so_far(q[state, own])
+        ties = _of_rows(ties_so_far, q, state, own)
         chosen = (batch.noise[..., 2:] * ties[..., -1:]).astype(int)
         return q[state, other, (ties <= chosen).sum(-1)]
 

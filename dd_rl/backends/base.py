@@ -113,12 +113,13 @@ class Backend(ABC):
         """The part `key` of `array`, which is on one device, on the host."""
         return np.asarray(array)[key]
 
-    def compiler_options(self, devices: int, uses_library: bool) -> dict[str, Any]:
+    def compiler_options(self, devices: int, uses_library: bool, short_loops: bool = False) -> dict[str, Any]:
         """XLA's options for one program.
 
         Args:
             devices: How many it runs on.
             uses_library: Whether a library should compute its matrix products, if there is a choice.
+            short_loops: Whether much of its time goes to loops of a vector's length or less.
         """
         return {}
 
@@ -142,6 +143,24 @@ class Backend(ABC):
     def repeated(self, row: jax.Array, count: int) -> jax.Array:
         """A matrix of `count` copies of `row`, such as a bias."""
         return jnp.broadcast_to(row, (count, len(row)))
+
+    def patches(self, images: jax.Array, sides: tuple[int, ...], strides: tuple[int, ...]) -> jax.Array:
+        """What a convolution sees at each place: `[row × down × across, height × width × channel]`.
+
+        Args:
+            images: `[row, height, width, channel]`.
+            sides: The kernel's height and width.
+            strides: Down, and across.
+        """
+
+        def windows(array: jax.Array, axis: int) -> jax.Array:
+            side, stride = sides[axis - 1], strides[axis - 1]
+            reach = array.shape[axis] - side + 1
+            slices = [jax.lax.slice_in_dim(array, at, at + reach, stride, axis) for at in range(side)]
+            return jnp.stack(slices, 3)
+
+        stacked = images if sides == images.shape[1:3] else windows(windows(images, 2), 1)
+        return stacked.reshape(-1, math.prod(sides) * images.shape[3])
 
     def laid_out(self, tree: T) -> T:
         """The arrays of `tree`, stored in the order that suits a loop which updates them."""

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from dd_rl.backends.base import Backend, Costs, T, WaveLimits
-from dd_rl.backends.devices import available_host_memory, free_host_memory, usable_cores
+from dd_rl.backends.devices import VECTOR, available_host_memory, free_host_memory, usable_cores
 from dd_rl.backends.extra_options import extra_options
 from dd_rl.deferred import jax, jnp
 
-VECTOR = 16  # floats
 _CACHE_BYTES = 1 << 20
 _MANY_LANES, _MANY_STEPS = 128, 10_000_000
 _MOST_HOSTED_LANES = 16
@@ -21,7 +23,6 @@ _ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "c
 _SINGLE_KERNEL_LOOPS = {
     "xla_cpu_small_while_loop_byte_threshold": str(2**40),
     "xla_force_enable_experimental_llvm_ir_gemm": "true",  # the alternative in a kernel is 30 times slower
-    "xla_llvm_ir_gemm_tile_size": "8:2:1*vectwidth",  # keep the 1: XLA miscounts the rest of wider tiles
 }
 
 
@@ -66,11 +67,14 @@ class CPU(Backend):
     def peak_memory(self, on_devices: int, on_host: int) -> int:
         return on_devices + on_host
 
-    def compiler_options(self, devices: int, uses_library: bool) -> dict[str, Any]:
+    def compiler_options(self, devices: int, uses_library: bool, short_loops: bool = False) -> dict[str, Any]:
         """A library call stops a loop from becoming one kernel, so it pays only for large products."""
         # Leave `xla_cpu_copy_insertion_use_region_analysis` off: it miscompiles single-kernel loops.
         options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-        options |= extra_options(_SINGLE_KERNEL_LOOPS)
+        extra = _SINGLE_KERNEL_LOOPS | {"xla_llvm_ir_gemm_tile_size": _product_tile()}
+        if short_loops and not uses_library:  # which would be unrolled first, and then never vectorised
+            extra["xla_cpu_disable_loop_unrolling"] = "true"
+        options |= extra_options(extra)
         if uses_library:
             options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
             # With several devices, each core is busy with its own runs.
@@ -107,6 +111,11 @@ class CPU(Backend):
         if count == 1:
             return super().repeated(row, count)
         return self.product(jnp.ones_like(row, shape=(count, 1)), row[None])
+
+    def patches(self, images: jax.Array, sides: tuple[int, ...], strides: tuple[int, ...]) -> jax.Array:
+        from dd_rl.backends.patches import patches
+
+        return patches(images, sides, strides)
 
     def laid_out(self, tree: T) -> T:
         from dd_rl.backends.product import narrow_by_columns
@@ -161,3 +170,14 @@ def _own_client(devices: int) -> Any:
     from jaxlib.xla_client import make_cpu_client
 
     return make_cpu_client(num_devices=devices)
+
+
+@cache
+def _product_tile() -> str:
+    """Rows, inner steps and vectors of columns. The tile's sums must fit in the vector registers.
+
+    It may be at most two vectors wide: past that, XLA miscounts the remaining columns and corrupts memory.
+    """
+    extensions: Any = np.show_config(mode="dicts")
+    has_32_registers = re.search("AVX512|X86_V4|ASIMD", str(extensions["SIMD Extensions"].get("found")))
+    return "8:2:2*vectwidth" if has_32_registers else "6:2:2*vectwidth"

@@ -6,6 +6,8 @@ import psutil
 
 from dd_rl.backends import cgroups
 
+VECTOR = 16  # floats in the widest register of a CPU
+
 
 def usable_cores() -> int:
     """How many cores this process may run on, and its CPU quota can keep busy."""

@@ -4,24 +4,36 @@ Its own code for a product takes neither factor transposed, and vectorises along
 itself, a backward pass would transpose every weight matrix.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from dd_rl.backends.cpu import VECTOR
+from dd_rl.backends.devices import VECTOR
 
 ARRANGED = "arranged_product"  # the scope of the plain products into which `vmap` turns ours
 _FEW_COLUMNS = 6
+_LARGE = 1 << 14  # numbers in a matrix
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
     """The product of the float32 matrices `left` and `right`."""
     return _bind(left, right, False, False)
+
+
+def apart(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """`function(*arrays)`, in loops that are fused with nothing before or after it.
+
+    Fused with a reshape, a loop finds each index by dividing, and is not vectorised. The CPU's compiler
+    removes an `optimization_barrier` before it fuses.
+    """
+    return set_xla_metadata(jax.jit(function)(*arrays), inlineable="false")
 
 
 def narrow_by_columns(array: jax.Array) -> jax.Array:
@@ -58,10 +70,18 @@ def _arranged(left: jax.Array, right: jax.Array, *, flips: tuple[bool, bool]) ->
 
 
 def _flipped(matrix: jax.Array, flip: bool) -> jax.Array:
-    """Rounding to float32 changes nothing, but stops XLA from folding the transposition into a product."""
     if not flip or 1 in matrix.shape:
         return matrix.T if flip else matrix
-    return jax.lax.reduce_precision(jax.lax.reduce_precision(matrix, 8, 23).T, 8, 23)
+    if matrix.size < _LARGE or len(matrix) % 4:
+        return _transposed(matrix, (1, 0))
+    # Four rows at a time, since a whole column would fall in one set of the cache.
+    blocks = apart(partial(_transposed, axes=(0, 2, 1)), matrix.reshape(-1, 4, matrix.shape[1]))
+    return apart(partial(_transposed, axes=(1, 0, 2)), blocks).reshape(matrix.shape[::-1])
+
+
+def _transposed(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """Rounding to float32 changes nothing, but stops XLA from folding the transposition into a product."""
+    return jax.lax.reduce_precision(jax.lax.reduce_precision(array, 8, 23).transpose(axes), 8, 23)
 
 
 def _bind(left: Any, right: Any, *flips: bool) -> jax.Array:

@@ -71,7 +71,7 @@ class ModuleStep(Step):
             for name, array in run.params[layer].items()
         }
         variables, rows = {"params": unflatten_dict(arrays)}, x.reshape(len(x), *self.inputs)
-        with nn.intercept_methods(_with_our_products(of_images=len(self.inputs) > 1)):
+        with nn.intercept_methods(_with_our_products):
             if run.hidden is None:
                 features: Any = self.module.apply(variables, rows)
             else:
@@ -167,22 +167,20 @@ def _cost(operation: Any) -> Cost:
     return Cost(units * patch, units + units // channels * patch, convolves=True)
 
 
-def _with_our_products(of_images: bool) -> Callable[..., Any]:
+def _with_our_products(call: Callable[..., Any], args: Any, kwargs: Any, context: InterceptorContext) -> Any:
     """An interceptor that gives plain dense layers and convolutions the products of the built-in ones."""
+    # The layer is this call's own copy, so the user's stays as it is.
+    layer = context.module
+    if type(layer) is nn.Dense and layer.precision is None and layer.dot_general is None:
+        object.__setattr__(layer, "dot_general", _dense)
+    if type(layer) is nn.Conv and layer.precision is None and layer.conv_general_dilated is None:
+        object.__setattr__(layer, "conv_general_dilated", _convolution)
+    return call(*args, **kwargs)
 
-    def dense(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
-        return products.of_rows(x.reshape(-1, len(kernel)), kernel, of_images).reshape(*x.shape[:-1], -1)
 
-    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: InterceptorContext) -> Any:
-        # The layer is this call's own copy, so the user's stays as it is.
-        layer = context.module
-        if type(layer) is nn.Dense and layer.precision is None and layer.dot_general is None:
-            object.__setattr__(layer, "dot_general", dense)
-        if type(layer) is nn.Conv and layer.precision is None and layer.conv_general_dilated is None:
-            object.__setattr__(layer, "conv_general_dilated", _convolution)
-        return call(*args, **kwargs)
-
-    return intercept
+def _dense(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    """Takes what `nn.Dense` passes to `jax.lax.dot_general`."""
+    return backend().product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
 
 
 def _convolution(

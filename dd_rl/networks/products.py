@@ -10,11 +10,6 @@ from dd_rl.backends import backend
 _MAX_ONE_HOT = 256  # below this, multiplying by one-hot rows beats a gather and its scatter
 
 
-def of_rows(rows: Any, kernel: jax.Array, of_images: bool = False) -> jax.Array:
-    """`rows @ kernel`. The features `of_images` are too many for `product`, which may transpose them."""
-    return rows @ kernel if of_images else backend().product(rows, kernel)
-
-
 def of_states(states: jax.Array | None, kernel: jax.Array) -> jax.Array:
     """The product with one-hot states, given as indices, or as None for all states in order."""
     if states is None:
@@ -39,19 +34,18 @@ def convolved(
         strides: Down, and across.
         bias: For each output channel, if there is one.
     """
-
-    def windows(array: jax.Array, axis: int) -> jax.Array:
-        side, stride = kernel.shape[axis - 1], strides[axis - 1]
-        reach = array.shape[axis] - side + 1
-        return jnp.stack([jax.lax.slice_in_dim(array, at, at + reach, stride, axis) for at in range(side)], 3)
-
-    patches = windows(windows(images, 2), 1)
-    matrix = kernel.reshape(-1, kernel.shape[-1])
-    rows = patches.reshape(-1, len(matrix)) @ matrix
-    return (rows if bias is None else with_bias(rows, bias)).reshape(*patches.shape[:3], -1)
+    patches = backend().patches(images, kernel.shape[:2], tuple(strides))
+    rows = backend().product(patches, kernel.reshape(-1, kernel.shape[-1]))
+    places = [(images.shape[axis + 1] - kernel.shape[axis]) // strides[axis] + 1 for axis in (0, 1)]
+    return (rows if bias is None else with_bias(rows, bias)).reshape(len(images), *places, -1)
 
 
-def look_up(table: jax.Array, states: jax.Array) -> jax.Array:
+def flattened(x: jax.Array) -> jax.Array:
+    """`[row, feature]`. An image is its own only patch, which the device knows how to cut."""
+    return backend().patches(x, x.shape[1:3], x.shape[1:3]) if x.ndim == 4 else x.reshape(len(x), -1)
+
+
+def look_up(table: jax.Array, states: Any) -> jax.Array:
     return table.at[states].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -69,3 +63,18 @@ def _looked_up_tangent(tangent: jax.Array, outputs: jax.Array, _: Any, states: j
 
 _look_up_with_product = jax.custom_jvp(look_up)
 _look_up_with_product.defjvps(_looked_up_tangent, None)
+
+
+def look_up_entries(table: jax.Array, index: tuple[jax.Array, ...]) -> jax.Array:
+    """`table[index]`, with an index for each axis. A lone entry's gradient needs no scatter."""
+    return (_look_up_entry if index[0].size == 1 else look_up)(table, index)
+
+
+def _entry_tangent(tangent: jax.Array, entry: jax.Array, _: Any, index: tuple[jax.Array, ...]) -> jax.Array:
+    place = jnp.ravel_multi_index(index, tangent.shape, mode="clip").reshape(())
+    is_it = jnp.arange(tangent.size).reshape(tangent.shape) == place
+    return jnp.where(is_it, tangent, 0).sum().reshape(entry.shape)
+
+
+_look_up_entry = jax.custom_jvp(look_up)
+_look_up_entry.defjvps(_entry_tangent, None)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp, nn
 
 Shape = tuple[Any, ...]
@@ -123,9 +124,9 @@ class Dense(Step):
         if self.reads_states:
             rows = products.of_states(x, kernel)
         else:
-            rows = products.of_rows(x.reshape(len(x), -1), kernel, of_images=len(self.inputs) > 1)
+            rows = backend().product(products.flattened(x), kernel)
         if self.actions:
-            rows += products.of_rows(run.actions, own["action_kernel"])
+            rows += backend().product(run.actions, own["action_kernel"])
         return products.with_bias(rows, own["bias"])
 
 

@@ -9,9 +9,12 @@ from dd_rl.planning.blueprint import Blueprint, Blueprints
 from dd_rl.planning.layout import device_count
 from dd_rl.store.manifest import Group
 from dd_rl.sweep import Setup
+from dd_rl.training.run import is_tabulated
 
 _WIDEST_LAYER = 768  # that XLA's own code multiplies as fast as the library
 _WORTH_THREADS = 10_000_000  # multiply-adds in an update's forward pass
+_LARGE_CONVOLUTIONS = 30_000_000  # likewise. Their patches then outgrow the cache.
+_FEW_PARAMETERS = 2048
 # Within one kernel a plain product can be 30 times slower. Below this size, the kernel saves more than that.
 _LARGE_PRODUCT = 1 << 14  # multiply-adds
 _HUGE_STEP = 5000  # operations in an environment's reset and step. Freeway, gymnax's largest, has 4,300.
@@ -33,13 +36,21 @@ def compiler_options(
         _shapes_need_library(blueprints[group].template, cores_each) or _code_needs_library(blueprints[group])
         for group in groups or wave
     )
-    return backend().compiler_options(devices, uses_library)
+    short_loops = all(
+        group.lanes == 1 and _has_short_loops(blueprints[group].template) for group in groups or wave
+    )
+    return backend().compiler_options(devices, uses_library, short_loops)
+
+
+def _has_short_loops(setup: Setup) -> bool:
+    """Whether loops over a few channels, states or actions take much of a run's time."""
+    return setup.size.cost.convolves or is_tabulated(setup) or setup.parameters() < _FEW_PARAMETERS
 
 
 def _shapes_need_library(setup: Setup, cores: int) -> bool:
     """A library blocks large products for the cache, and spreads them over a device's `cores`."""
     cost, rows = setup.size.cost, costs.rows_in_update(setup)
-    if cost.convolves or setup.env.suits_library:
+    if setup.env.suits_library or (cost.convolves and rows * cost.multiply_adds > _LARGE_CONVOLUTIONS):
         return True
     if cost.widest > _WIDEST_LAYER and rows > 1:
         return True

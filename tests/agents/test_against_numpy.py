@@ -130,8 +130,10 @@ def test_runs_equal_numpys(tmp_path, compilations, subtests, name):
     if jax.default_backend() == "cpu":
         devices = min(len(agents), len(backend().devices()))
         assert compilations
-        for each in compilations:
-            assert each == (devices, OPTIMISED | CPU().compiler_options(devices, library))
+        expected = [OPTIMISED | CPU().compiler_options(devices, library, short) for short in (False, True)]
+        for count, options in compilations:
+            assert count == devices
+            assert options in expected
 
     for agent, setup, label in zip(agents, sweep.setups, results.agent.values.tolist(), strict=True):
         with subtests.test(label):

@@ -52,7 +52,8 @@ def planned(**settings):
     (block,) = plan.manifest.blocks
     for group in block.groups:
         options = modes.compiler_options(plan.blueprints, block.groups, [group])
-        assert options in (CPU().compiler_options(2, True), CPU().compiler_options(2, False))
+        single_kernels = [CPU().compiler_options(2, False, short_loops) for short_loops in (False, True)]
+        assert options in (CPU().compiler_options(2, True), *single_kernels)
         found.append((group.runs, options == CPU().compiler_options(2, True)))
     return found
 
@@ -72,6 +73,11 @@ def test_a_huge_environment_gets_the_library_and_leaves_the_others_alone():
 
 def test_a_wide_network_gets_the_library_and_shares_its_wave():
     assert planned(grid={"network.hidden": [[8], [800]]}) == [([0, 1], False), ([2, 3], True)]
+
+
+def test_only_large_convolutions_get_the_library():
+    found = planned(env={"name": "Breakout-MinAtar"}, grid={"agent.batch_size": [32, 1024]})
+    assert found == [([0, 1], False), ([2, 3], True)]
 
 
 def test_planning_does_not_trace_the_loop_of_built_in_runs(monkeypatch):
