@@ -51,6 +51,29 @@ def test_training_starts_on_its_levels_and_tests_on_others(name, column):
     assert not starts & {*held_out, of_another_seed}
 
 
+def test_all_wrappers_together_around_a_gymnax_environment():
+    wrappers = {
+        "sticky_actions": 0.5,
+        "action_repeat": 2,
+        "frame_stack": 2,
+        "clip_rewards": True,
+        "levels": 1,
+    }
+    play = RandomPlay({"name": "CartPole-v1", "max_steps_in_episode": 5, **wrappers}, copies=1)
+    start = play.reset()
+    _, (_, outcomes, onward) = play.steps(start, 6)
+    assert outcomes.score[:, 0].tolist() == [2, 2, 1] * 2 and (outcomes.reward == 1).all()
+    assert_equal([onward[2], onward[5]], [start[1]] * 2)
+
+
+def test_wrappers_are_axes_and_survive_resolving():
+    grid = {"env.frame_stack": [1, 2], "env.sticky_actions": [0, 0.1]}
+    sweep = dd_rl.Sweep(agent=dd_rl.DQN(), env=dd_rl.FrozenLake(levels=2), steps=1, grid=grid)
+    assert len({setup.structure() for setup in sweep.setups}) == 4
+    again = dd_rl.Sweep(**sweep.resolved())
+    assert [setup.env.wrappers for setup in again.setups] == [setup.env.wrappers for setup in sweep.setups]
+
+
 def test_exact_values_give_way_to_sampled_ones(train):
     """With each move made twice, the goal is one step away."""
     env = dd_rl.FrozenLake(map=["SFG"], slippery=False, action_repeat=2)
