@@ -1,7 +1,8 @@
 """How a kind of device loops over the training step. Every form gives the same runs, but for rounding.
 
-A GPU pays for each kernel that it launches, and the host must wait for it at each branch and at each turn of
-a loop of unknown length. So it takes its iterations in *blocks* of a fixed length, with no branch in them.
+A GPU pays for each kernel that it launches, and the host must wait for it at each turn of a loop of unknown
+length, and at some branches. So it takes its iterations in *blocks* of a fixed length, with no branch between
+them.
 """
 
 from __future__ import annotations

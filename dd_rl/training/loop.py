@@ -2,7 +2,7 @@
 
 A chunk is cut into segments at every periodic event. The inner loop then only acts and learns, on
 random numbers drawn for its whole segment at once. An accelerator takes as much of a segment as it can in
-blocks, which are loops of a fixed length with no branch in them.
+blocks, which are loops of a fixed length with no branch between the iterations.
 """
 
 from dataclasses import dataclass
