@@ -97,7 +97,7 @@ def run(
             gc.freeze()
             gc.enable()
         folder = (out or sweep.default_folder).expanduser()
-        run_until(
+        root = run_until(
             stop,
             sweep,
             folder,
@@ -115,7 +115,7 @@ def run(
             typer.echo(
                 f"Results: {folder}\nThey are too large to summarise in this memory; select from dd_rl.load."
             )
-        elif exit_status := closing.summarise(folder):
+        elif exit_status := closing.summarise(root):
             sys.exit(exit_status)
 
 

@@ -73,6 +73,8 @@ def plan_groups(
 
 def _quicker_sizes(setup: Setup, backend: Backend) -> dict[str, tuple[int, ...]] | None:
     """The network's `sizes`, widened to suit `backend`; or None if they are best as they are."""
+    if setup.is_observed:  # a mean over the weights, say, would count the padding
+        return None
     sizes, rows = setup.network.sizes(), costs.rows_in_update(setup)
     widened = sizes | {
         key: tuple(backend.quickest_width(units, rows) for units in widths)

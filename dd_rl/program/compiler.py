@@ -20,6 +20,8 @@ from dd_rl.program.stopwatch import Stopwatch
 
 # Such a program holds the addresses of Python's objects, which mean nothing to another process.
 _CALLS_PYTHON = re.compile(r"custom_call @\w*callback|is_host_transfer = true")
+# Lowering such a call also sets up its library. Without that, a call of LAPACK crashes the process.
+_CALLS_A_LIBRARY = re.compile(r"custom_call @(?!LayoutConstraint|Sharding|xla\.sdy\.|mhlo\.)")
 
 
 class Source(NamedTuple):
@@ -94,7 +96,8 @@ class Compiler:
             lowered, key, stored = source.lower(), None, None
             if not _CALLS_PYTHON.search(text := lowered.as_text()):
                 key = digest(repr([source.options, cache.circumstances(source.devices)]) + text)
-                self._memo.put(source.name, key)
+                if not _CALLS_A_LIBRARY.search(text):
+                    self._memo.put(source.name, key)
                 stored = cache.read(key)
             if stored is None:
                 self._submit(self._compiling, executable, _compile, lowered, key, source, executable)

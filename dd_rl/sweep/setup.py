@@ -110,15 +110,16 @@ class Setup:
             **{table: getattr(self, table).with_numbers(numbers[table]) for table in _BATCHED},
         )
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether a user's intervention or probe sees its agent and its parameters as they are compiled."""
+        parts = *self.interventions, *self.probes
+        return any(not type(each).__module__.startswith("dd_rl.") for each in parts)
+
     @cached_property
     def generalized(self) -> Setup:
         """The form in which it can share a loop with related agents' setups."""
-        # A user's intervention or probe is handed the agent, and may look at its class.
-        if any(
-            not type(each).__module__.startswith("dd_rl.") for each in (*self.interventions, *self.probes)
-        ):
-            return self
-        return replace(self, agent=self.agent.generalized())
+        return self if self.is_observed else replace(self, agent=self.agent.generalized())
 
     def structure(self) -> tuple[Any, ...]:
         """Equal for setups that one program serves, if it pads their networks."""

@@ -1,6 +1,6 @@
 import pytest
 
-from dd_rl import DQN, FrozenLake, Sweep
+from dd_rl import DQN, FrozenLake, Probe, Sweep
 from dd_rl.backends import CPU, Accelerator
 from dd_rl.planning.blueprint import Blueprint, Blueprints
 from dd_rl.planning.plan import Plan
@@ -60,6 +60,11 @@ def test_many_groups_are_planned_in_linear_work_and_compile_a_few_at_a_time(monk
     assert counts[1] < 2.2 * counts[0]
 
 
+class MeanWeight(Probe):
+    def measure(self, run):
+        return {"mean_weight": run.params["actor_critic"]["hidden_0"]["kernel"].mean()}
+
+
 @pytest.mark.parametrize(
     ("settings", "batching", "hidden"),
     [
@@ -67,6 +72,7 @@ def test_many_groups_are_planned_in_linear_work_and_compile_a_few_at_a_time(monk
         ({"agent": "dqn"}, "auto", (36, 48, 8)),
         ({"agent": "a2c"}, "exact", None),
         ({"agent": "a2c", "optimizer": {"name": "lamb"}}, "auto", None),  # whose steps padding would change
+        ({"agent": "a2c", "probes": [MeanWeight()]}, "auto", None),
     ],
 )
 def test_a_cpu_widens_layers_to_whole_vectors(settings, batching, hidden):

@@ -2,18 +2,22 @@
 
 import sys
 import types
+from functools import partial
 
 import jax
+import numpy as np
 import psutil
 import pytest
 import xarray
 
 import dd_rl
 from dd_rl import FrozenLake, QLearning, Sweep
+from dd_rl.backends import backend
 from dd_rl.planning import cache, memo
 from dd_rl.planning.blueprint import Blueprint
 from dd_rl.planning.memo import Memo
 from dd_rl.program.batch import Batch
+from dd_rl.program.compiler import Compiler, Source
 
 
 class Own(QLearning):
@@ -48,6 +52,16 @@ def test_a_second_run_traces_nothing_and_gives_the_same_results(library, tmp_pat
     for owner, name in [(Blueprint, "_trace"), (Batch, "start"), (Batch, "advance")]:
         monkeypatch.delattr(owner, name)
     xarray.testing.assert_equal(dd_rl.run(sweep_of(), tmp_path / "second", progress=False), first)
+
+
+def test_a_program_that_calls_lapack_is_lowered_in_each_process(library):
+    """Only lowering sets LAPACK up, and a call without that crashes."""
+    own, device = Memo(sweep_of()), backend().devices()[0]
+    matrix = jax.device_put(np.eye(3, dtype=np.float32), device)
+    for name, function in {"plain": jax.numpy.square, "lapack": jax.numpy.linalg.eigvalsh}.items():
+        Compiler(own).compile(Source(name, partial(jax.jit(function).lower, matrix), {}, [device])).result()
+    assert own.get("plain") is not None
+    assert own.get("lapack") is None
 
 
 def test_any_other_setting_flag_or_file_is_traced_again(library, monkeypatch):
