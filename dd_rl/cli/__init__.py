@@ -13,6 +13,7 @@ import typer
 
 from dd_rl.backends import cuda_plugin
 from dd_rl.errors import InputError, SavingError
+from dd_rl.runtime import interpreter
 from dd_rl.runtime.stopping import stopping_the_process
 
 if TYPE_CHECKING:
@@ -262,12 +263,11 @@ def list_(name: Annotated[str | None, typer.Argument(help="Show only this one.")
 
 
 def main() -> None:
-    # Importing and tracing make millions of objects that stay. Collecting among them costs over a second.
-    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     cuda_plugin.hide_if_unusable()
     try:
-        app(prog_name="dd-rl")
+        with interpreter.tuned():
+            app(prog_name="dd-rl")
     except (InputError, SavingError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

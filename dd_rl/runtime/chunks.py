@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import cache
 
 from dd_rl.program.batch import Report
 from dd_rl.program.program import Program
@@ -12,10 +13,12 @@ from dd_rl.runtime.pace import Pace
 from dd_rl.runtime.recorder import Recorder
 from dd_rl.runtime.states import save
 from dd_rl.runtime.stopping import PATIENCE_SECONDS, Stop
+from dd_rl.store import checkpoint
 from dd_rl.store.block import BlockWriter
 
 _SAVING_SHARE = 0.025  # under the 3% that is promised, since a save's time varies
 _POLL_SECONDS = 0.2  # between looks at the signals
+_LOADING_SECONDS = 0.5  # a wait that is longer is for XLA, and not for the cache
 
 
 def train(
@@ -40,6 +43,11 @@ def train(
     last_chunk = last_save = time.perf_counter()
     saved_steps, saving_seconds = int(marker.steps.sum()), 0.0
 
+    @cache
+    def prepare_to_save() -> None:
+        """While XLA compiles; or after the first chunk, if the cache has made that wait short."""
+        program.compiler.afterwards(checkpoint.import_orbax)
+
     def queue() -> None:
         """A second chunk is queued too, so that the devices never wait for the host."""
         while not stop.signals and pace.can_queue:
@@ -53,6 +61,7 @@ def train(
 
     def record_oldest() -> None:
         reports = _wait_for(running.popleft(), stop)
+        prepare_to_save()
         recorder.take(reports)
         outcome.unsaved = int(marker.steps.sum()) - saved_steps
         # While both go on, compiling and training divide the time by how many threads each kept busy.
@@ -76,6 +85,8 @@ def train(
         while not stop.signals and not pace.has_all and (everything or not any(pace.moving)):
             program.wait(_POLL_SECONDS)
             pace.admit(program.compiled())
+            if time.perf_counter() - last_chunk > _LOADING_SECONDS:
+                prepare_to_save()
         marker.notes.compile_seconds += lap()
         program.share_of_compiling()
 

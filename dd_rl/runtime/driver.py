@@ -14,7 +14,7 @@ from dd_rl.planning.plan import Plan
 from dd_rl.planning.planner import Batching, typical_steps
 from dd_rl.planning.resources import Worker, parse_memory
 from dd_rl.program.program import Program
-from dd_rl.runtime import chunks, loggers, shortage, states
+from dd_rl.runtime import chunks, interpreter, loggers, shortage, states
 from dd_rl.runtime.forecast import Forecast, run_costs
 from dd_rl.runtime.hosting import hosting
 from dd_rl.runtime.jobs import Submission
@@ -59,9 +59,10 @@ def run(
         worker: `(i, n)` trains only the i-th of n shares, counting from 0. Under `jax.distributed`, each
             process takes its share unasked, and waits for the others.
     """
-    from dd_rl.store.dataset import load  # with xarray and pandas, which the command does without
+    with interpreter.tuned():
+        from dd_rl.store.dataset import load  # with xarray and pandas, which the command does without
 
-    with stopping_in_order(quiet=not progress) as stop:
+    with interpreter.tuned(), stopping_in_order(quiet=not progress) as stop:
         root = run_until(
             stop, sweep, out, batching=batching, fresh=fresh, progress=progress, memory=memory, worker=worker
         )

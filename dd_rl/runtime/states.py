@@ -40,9 +40,6 @@ def start(
         begun = [(marker.steps[rows] > 0).any() or marker.diverged[rows].any() for rows in recorder.rows]
         saved, migrated = _restore(program, writer.checkpoint_path(), begun)
     program.compile(saved)
-    program.compiler.afterwards(checkpoint.import_orbax)  # where no signal can leave it half imported
-    if saved is None:  # first states are made only when they are needed, and their program compiles meanwhile
-        check(program)
     if reopened.any():
         reports = program.remeasure([reopened[rows] for rows in recorder.rows]).result()
         # An older version's closing measurement stands, since today's would be taken on other states.
