@@ -31,7 +31,13 @@ class CPU(Backend):
 
     platform = "cpu"
     costs = Costs(
-        trace=0.3, compile=1.0, launch=2.5e-7, read=2e-11, update=3.5e-10, multiply_add=2e-11, state_byte=1e-8
+        trace=0.3,
+        compile=1.1,
+        launch=1.8e-7,
+        read=1e-11,
+        update=1.3e-10,
+        multiply_add=1.3e-11,
+        state_byte=1e-8,
     )
     wave_limits = WaveLimits(runs=8192, state_bytes=128 << 20, chunk_seconds=1.0)
     tile_draws = 1 << 19

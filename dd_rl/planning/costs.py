@@ -4,6 +4,9 @@ from dd_rl.backends import Backend
 from dd_rl.sweep import Setup
 from dd_rl.training.run import is_tabulated
 
+# A group that compiles apart is cached by itself, and serves again when the sweep is resumed, grown or rerun.
+_SHARE_OF_COMPILING = 0.4
+
 
 def rows_in_update(setup: Setup) -> int:
     """How many rows an update of `setup` passes through its networks: a batch's, or one for each state."""
@@ -18,8 +21,9 @@ def compile_seconds(setup: Setup, backend: Backend, devices: int) -> float:
         backend: The kind of device.
         devices: How many there are. Groups that compile apart do so on as many cores.
     """
-    costs = backend.costs
-    seconds = max(costs.trace, costs.compile / devices) if backend.compiles_apart else costs.compile
+    costs, seconds = backend.costs, backend.costs.compile
+    if backend.compiles_apart:
+        seconds = _SHARE_OF_COMPILING * max(costs.trace, costs.compile / devices)
     return seconds * setup.env.compile_cost
 
 
