@@ -14,6 +14,7 @@ import jax
 import jaxlib
 import platformdirs
 from jaxlib.xla_client import get_topology_for_devices
+from numpy._core._multiarray_umath import __cpu_features__
 
 _MOST_BYTES = 2 << 30
 _VARIABLES = ("XLA_", "JAX_", "LIBTPU_", "FLAX_")  # of the environment, by their beginnings
@@ -25,7 +26,8 @@ def circumstances(devices: Sequence[Any]) -> list[Any]:
     return [
         (sys.version, jax.__version__, jaxlib.__version__, client.platform, client.platform_version),
         [(device.id, device.device_kind) for device in devices],
-        get_topology_for_devices(list(devices)).fingerprint(),  # which has a CPU's instruction sets
+        get_topology_for_devices(list(devices)).fingerprint(),
+        __cpu_features__,  # since a cluster's unlike nodes may share the folder
         sorted(jax.config.values.items()),
         sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES)),
         [argument for argument in sys.argv if argument.startswith("--xla")],

@@ -47,6 +47,13 @@ def test_a_program_is_compiled_again_only_if_its_code_options_or_settings_differ
     assert len(compilations) == len(list(folder.iterdir())) == 4
 
 
+def test_every_number_of_a_large_constant_counts(folder):
+    for middle in (1, 2):
+        table = np.zeros(100_000, np.float32)
+        table[50_000] = middle
+        assert result_of(lambda x, table=table: (x * table).sum()) == middle
+
+
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:100], lambda old: old[:-9] + bytes(9)])
 def test_a_damaged_entry_is_replaced(folder, compilations, damage):
     result_of(lambda x: x * 2)
