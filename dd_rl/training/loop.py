@@ -2,7 +2,8 @@
 
 A chunk is cut into segments at every periodic event. The inner loop then only acts and learns, on
 random numbers drawn for its whole segment at once. An accelerator takes as much of a segment as it can in
-blocks, which are loops of a fixed length with no branch between the iterations.
+blocks, which are loops of a fixed length with no branch between the iterations. A block rounds differently
+from the plain loop, so the clock alone says where blocks lie, and no chunk cuts one.
 """
 
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ def advance(
         budget: Where the run stops.
         steps: How many more to take, rounded up to whole iterations. An extra round of updates counts as an
             iteration, so that a chunk with priming in it takes no longer. If the device takes blocks, the
-            chunk stops at the last end of one that it reaches.
+            chunk stops at the last end of one that it reaches, or else at the next.
         state: The run's.
         log: An empty one, to fill.
     """
@@ -48,9 +49,7 @@ def advance(
     segments = Segments.of(run, schedule, lanes.count)
     first = lanes.least(jnp.where(progress.finished(budget), budget.steps, progress.steps)) // stride
     last = first + divide_up(steps, stride)
-    if segments.block:  # a block that two chunks shared would have to take the plain loop
-        between_blocks = last - last % segments.block
-        last = jnp.where(between_blocks > first, between_blocks, last)
+    last = segments.between_blocks(jnp.maximum(last, first + segments.block))
 
     chunk = _Chunk(run, lanes, schedule, budget, segments, first)
     with expected(schedule.capacity / stride / segments.usual.mean()):
@@ -105,6 +104,7 @@ class _Chunk:
             rounds = partial(make_extra_rounds, run, lanes, end, count)
             with expected(0):
                 state, last = jax.lax.cond(count > 0, rounds, lambda same: same, state), last - count
+            last = self.segments.between_blocks(last)
             # What follows an iteration waits until its extra rounds are over.
             moved = (moved | (before.rounds_left > 0)) & (rounds_owed(lanes, state) == 0)
         moved &= ~state.actor.progress.diverged
@@ -130,7 +130,8 @@ class _Chunk:
 
         def block_fits(now: _Carry) -> jax.Array:
             ordinary = jax.vmap(partial(is_ordinary, run))(now.clock + jnp.arange(segments.block))
-            return goes_on(now) & (now.clock + segments.block <= end) & ~lanes.any(~ordinary.all())
+            has_room = (now.clock % segments.block == 0) & (now.clock + segments.block <= end)
+            return goes_on(now) & has_room & ~lanes.any(~ordinary.all())
 
         def block(now: _Carry) -> _Carry:
             take = partial(jax.lax.dynamic_slice_in_dim, slice_size=segments.block)
@@ -142,13 +143,14 @@ class _Chunk:
             state, ended = iterate(run, lanes, loops, self.budget, now.clock, own_bits, now.state)
             return self._moved_on(now, state, ended[None])
 
-        one_by_one = segments.usual
-        if segments.block:
-            blocks, one_by_one = divmod(segments.usual, segments.block)
-            with expected(blocks.mean()):
-                carry = jax.lax.while_loop(block_fits, block, carry)
-        with expected(one_by_one.mean()):
-            return jax.lax.while_loop(goes_on, iteration, carry)
+        if not segments.block:
+            with expected(segments.usual.mean()):
+                return jax.lax.while_loop(goes_on, iteration, carry)
+        blocks, one_by_one = divmod(segments.usual, segments.block)
+        with expected(blocks.mean()):
+            carry = jax.lax.while_loop(block_fits, block, carry)
+        with expected(one_by_one.mean()):  # where a block fits again, the next segment takes it
+            return jax.lax.while_loop(lambda now: goes_on(now) & ~block_fits(now), iteration, carry)
 
     def _block(self, now: _Carry, random_bits: RandomBits) -> _Carry:
         def iteration(state: State, inputs: tuple[jax.Array, RandomBits]) -> tuple[State, jax.Array | None]:

@@ -16,6 +16,7 @@ from dd_rl.training.log import Schedule
 from dd_rl.training.run import Run
 
 _SAMPLED_PERIODS = 60
+_BLOCK_SECONDS = 0.1  # at most, since a stop waits for a block of each group
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class Segments:
         longest = divide_up(between_events, divide_up(between_events, max(1, affordable)))
 
         grain = 1 if lags or math.gcd(*periods) % stride else math.gcd(*periods) // stride
-        block = loops.block_length(longest, grain, experience.rollout_steps + experience.updates)
-        if run.env.on_host:  # each step waits for the host anyway
+        most = min(longest, int(_BLOCK_SECONDS / _iteration_seconds(run, lanes)))
+        block = loops.block_length(most, grain, experience.rollout_steps + experience.updates)
+        if run.env.on_host or run.env.suits_library:  # beside such a step, a wait for the host is nothing
             block = 0
         return Segments(stride, periods, lags, longest - longest % block if block else longest, block)
 
@@ -52,7 +54,11 @@ class Segments:
         stride, every = self.stride, self.periods[0]
         to_events = [divide_up(period - start * stride % period, stride) for period in self.periods]
         to_events += [divide_up(every - (start + lag) * stride % every, stride) for lag in self.lags]
-        return start + jnp.min(jnp.stack([self.longest, *to_events]))
+        return jnp.minimum(self.between_blocks(start + self.longest), start + jnp.stack(to_events).min())
+
+    def between_blocks(self, clock: jax.Array) -> jax.Array:
+        """The last clock, up to `clock`, that cannot be within a block."""
+        return clock - clock % self.block if self.block else clock
 
     @cached_property
     def usual(self) -> np.ndarray:
@@ -61,5 +67,15 @@ class Segments:
         steps = [np.arange(0, span + 1, max(period, self.stride)) for period in self.periods]
         clocks = [-(-each // self.stride) for each in steps]
         ends = np.unique(np.concatenate([*clocks, *(clocks[0] - lag for lag in self.lags)]))
+        if self.block:  # one that begins off the blocks' grid ends on reaching it
+            ends = np.union1d(ends, -(-ends // self.block) * self.block)
         whole, rest = np.divmod(np.diff(ends[ends >= 0]), self.longest)
         return np.concatenate([np.full(min(whole.sum(), 1 << 16), self.longest), rest[rest > 0]])
+
+
+def _iteration_seconds(run: Run, lanes: int) -> float:
+    """Roughly what the networks' passes and the optimiser take, in all `lanes`."""
+    experience, size, costs = run.experience, run.setup.size, backend().costs
+    rows = experience.stride + 3 * experience.updates * experience.batch_rows
+    products = rows * size.cost.multiply_adds * costs.multiply_add
+    return lanes * (products + size.parameters * (costs.read + experience.updates * costs.update))

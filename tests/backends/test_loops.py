@@ -48,10 +48,10 @@ def segments_of(batch, schedule=SCHEDULE):
     return Segments.of(run, schedule, batch.lanes.count)
 
 
-def trained(batch, state):
+def trained(advance, batch, state, chunks=CHUNKS):
     """The last state, and each run's episodes and measurements."""
-    advance, logs = jax.jit(partial(batch.advance, SCHEDULE)), []
-    for steps, *budget in CHUNKS:
+    logs = []
+    for steps, *budget in chunks:
         state, report = advance(Budget(*np.int32(budget)), np.int32(steps), batch.inputs, state)
         logs.append(report.log)
     episodes, records = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *logs)
@@ -66,12 +66,13 @@ def test_both_forms_of_the_loop_give_the_same_runs(case, monkeypatch):
     batch = batch_of(lanes, settings)
     first = jax.jit(batch.start)(batch.inputs)
     assert not segments_of(batch).block
-    plain = trained(batch, first)
+    plain = trained(jax.jit(partial(batch.advance, SCHEDULE)), batch, first)
     assert (plain[0].actor.progress.episodes >= 40).all()
 
     monkeypatch.setattr(backends, "_stand_in", Accelerator())
     assert segments_of(batch).block == block
-    in_blocks = trained(batch, first)
+    advance = jax.jit(partial(batch.advance, SCHEDULE))
+    in_blocks = trained(advance, batch, first)
     for (path, mine), theirs in zip(
         jax.tree.leaves_with_path(plain), jax.tree.leaves(in_blocks), strict=True
     ):
@@ -80,10 +81,18 @@ def test_both_forms_of_the_loop_give_the_same_runs(case, monkeypatch):
         else:
             np.testing.assert_array_equal(mine, theirs, err_msg=str(path))
 
+    # Within one form, not even the rounding depends on where the chunks end.
+    even, odd = (
+        trained(advance, batch, first, [(steps, 256, 99) for steps in lengths])[0]
+        for lengths in ([64] * 6, [64, 3, 21, 8, 50, 1] * 5)
+    )
+    assert (even.actor.progress.steps == 256).all()
+    jax.tree.map(np.testing.assert_array_equal, even, odd)
+
 
 @pytest.mark.parametrize(
     ("target_every", "probe_every", "block", "one_by_one"),
-    [(500, 1000, 125, 0), (300, 1000, 25, 0), (1000, 1002, 15, 7)],
+    [(500, 1000, 125, 0), (300, 1000, 25, 0), (1000, 1002, 15, 8)],
 )
 def test_blocks_fit_between_events_where_they_can(target_every, probe_every, block, one_by_one, monkeypatch):
     monkeypatch.setattr(backends, "_stand_in", Accelerator())
