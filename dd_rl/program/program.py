@@ -66,6 +66,9 @@ class Program:
         }
         self._unit_of = [unit for unit in self._units for _ in unit.batches]
         self.batches = [batch for unit in self._units for batch in unit.batches]
+        # Each group's rows in the block, which holds their runs one group after another.
+        stops = np.cumsum([len(group.runs) for group in groups])
+        self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
     def _alone(self, group: Group) -> Unit:
         """Its pieces are for any thread to take, so they need only enough devices for all the calls."""

@@ -107,10 +107,9 @@ class Pace:
         )
         step_seconds = run_costs(program.blueprints, program.groups).sum() / len(program.devices)
         first = min(_FIRST_STEPS, _CHUNK_SECONDS / step_seconds)
-        stops = np.cumsum([len(batch.runs) for batch in program.batches])
-        rows = np.split(np.arange(stops[-1]), stops[:-1])
         self._groups = [
-            _Group(batch, marker, own, first) for batch, own in zip(program.batches, rows, strict=True)
+            _Group(batch, marker, own, first)
+            for batch, own in zip(program.batches, program.rows, strict=True)
         ]
         self._admitted = np.zeros(len(self._groups), bool)
         self._under_way: deque[tuple[int, list[bool]]] = deque()

@@ -14,7 +14,7 @@ from dd_rl.training.collect import NUMBER_PERIOD
 
 
 class Recorder:
-    """A block's rows are its groups' runs, one group after another.
+    """Hands a block's reports to its writer, and keeps its marker up to date.
 
     Args:
         program: The block's.
@@ -23,8 +23,6 @@ class Recorder:
 
     def __init__(self, program: Program, writer: BlockWriter) -> None:
         self._program, self._writer = program, writer
-        stops = np.cumsum([len(batch.runs) for batch in program.batches])
-        self.rows = np.split(np.arange(stops[-1]), stops[:-1])
 
     def take(self, reports: Sequence[Report | None], keeping_latest: bool = False) -> None:
         """Record a chunk.
@@ -34,7 +32,7 @@ class Recorder:
             keeping_latest: Whether they only measure again, and the stored values should stand.
         """
         marker, program = self._writer.marker, self._program
-        for batch, rows, report in zip(program.batches, self.rows, reports, strict=True):
+        for batch, rows, report in zip(program.batches, program.rows, reports, strict=True):
             if report is None or marker.finished[rows].all():
                 continue
             progress, names = batch.to_runs(report.progress), batch.blueprint.statistic_names

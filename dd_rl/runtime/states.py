@@ -34,16 +34,18 @@ def start(
         check: Is called before the states are on the devices.
     """
     marker, started = writer.marker, time.perf_counter()
-    recorder, saved, migrated = Recorder(program, writer), None, False
+    saved, migrated = None, False
     if marker.notes.checkpoint:
         check(program)
-        begun = [(marker.steps[rows] > 0).any() or marker.diverged[rows].any() for rows in recorder.rows]
+        begun = [(marker.steps[rows] > 0).any() or marker.diverged[rows].any() for rows in program.rows]
         saved, migrated = _restore(program, writer.checkpoint_path(), begun)
     program.compile(saved)
+    if saved is None:  # first states are made only when they are needed, and their program compiles meanwhile
+        check(program)
     if reopened.any():
-        reports = program.remeasure([reopened[rows] for rows in recorder.rows]).result()
+        reports = program.remeasure([reopened[rows] for rows in program.rows]).result()
         # An older version's closing measurement stands, since today's would be taken on other states.
-        recorder.take(reports, keeping_latest=migrated)
+        Recorder(program, writer).take(reports, keeping_latest=migrated)
     marker.notes.compile_seconds += time.perf_counter() - started
 
 

@@ -10,6 +10,7 @@ import xarray
 import dd_rl
 from dd_rl import A2C, FrozenLake, InputError, Sweep
 from dd_rl.backends import CPU
+from dd_rl.planning import cache
 from dd_rl.program import compiler
 from dd_rl.program.compiler import Compiler
 from dd_rl.runtime.recorder import Recorder
@@ -27,7 +28,11 @@ def run(out, widths=(3, 5)):
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("whole"))
+    """The module's tests begin with only this in their cache."""
+    own = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cache, "_folder", lambda: own)
+        yield run(tmp_path_factory.mktemp("whole"))
 
 
 def test_a_stop_saves_the_first_group_while_the_second_still_compiles(whole, tmp_path):
