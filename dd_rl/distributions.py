@@ -36,10 +36,26 @@ def pick(values: jax.Array, action: jax.Array) -> jax.Array:
     return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
 
 
-def mean_change(new: jax.Array, old: jax.Array, size: Callable[..., jax.Array] = abs) -> jax.Array:
-    """The mean size of the differences between two sets of values, over the actions that exist."""
+def first_best(values: jax.Array) -> jax.Array:
+    """`argmax` over actions, as two plain reductions, which XLA vectorises."""
+    actions = values.shape[-1]
+    return jnp.where(values == values.max(-1, keepdims=True), jnp.arange(actions), actions - 1).min(-1)
+
+
+def mean_change(
+    new: jax.Array, old: jax.Array, size: Callable[..., jax.Array] = abs, counts: Any = 1
+) -> jax.Array:
+    """The mean size of the differences between two sets of values, over the actions that exist.
+
+    Args:
+        new: One set.
+        old: The other, which is -inf for an action that does not exist.
+        size: Of a difference.
+        counts: How many times each value counts.
+    """
     exists = old != -jnp.inf
-    return size(jnp.where(exists, new, 0) - jnp.where(exists, old, 0)).sum() / exists.sum()
+    sizes = size(jnp.where(exists, new, 0) - jnp.where(exists, old, 0))
+    return (counts * sizes).sum() / (counts * exists).sum()
 
 
 def running_sum(values: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ from dd_rl.agents.base import BatchSize, Functions, Networks, Target, TargetRate
 from dd_rl.agents.families import ReplayAgent, ValueAgent
 from dd_rl.agents.returns import td_target
 from dd_rl.deferred import jax, jnp, optax
-from dd_rl.distributions import pick
+from dd_rl.distributions import first_best, pick
 from dd_rl.experience import PrioritizedReplay, Replay, Transition
 from dd_rl.networks import Head
 from dd_rl.settings import Count, CountOrZero, Flag, Fraction, Whole, is_constant, one_of, whole_number
@@ -109,7 +109,7 @@ class DoubleDQN(DQN):
     """DQN in which the online network picks the next action, and the target network values it."""
 
     def next_value(self, networks: Networks, observation: jax.Array) -> jax.Array:
-        return pick(networks.target["q"](observation), networks.fixed["q"](observation).argmax(-1))
+        return pick(networks.target["q"](observation), first_best(networks.fixed["q"](observation)))
 
 
 class EitherDQN(DQN):
@@ -128,4 +128,4 @@ class EitherDQN(DQN):
         values = networks.target["q"](observation)
         # In a lone lane this is a real branch, so DQN does not pay for the online network's pass.
         choosing = jax.lax.cond(self.double > 0, lambda: networks.fixed["q"](observation), lambda: values)
-        return pick(values, choosing.argmax(-1))
+        return pick(values, first_best(choosing))
