@@ -66,6 +66,7 @@ class Update:
     loss: jax.Array  # the agent's own, as a constant
     previous: Functions  # with `looks_back`: the networks as they were one gradient step earlier
     reference: Any  # `reference_rows` transitions, drawn independently of the batch
+    states: int | None = None  # how many there are, if so few that the networks are run on all of them
 
 
 class Intervention(Named):

@@ -11,6 +11,7 @@ from dd_rl.agents import Agent
 from dd_rl.agents.base import BatchSize
 from dd_rl.agents.families import ActorCritic
 from dd_rl.agents.roles import Role, action_critics, require_role, roles_of
+from dd_rl.backends import backend
 from dd_rl.deferred import jax, jnp
 from dd_rl.distributions import Gaussian, mean_change
 from dd_rl.errors import InputError
@@ -101,19 +102,30 @@ def _usual_beta(update: Update, role: str) -> float:
     return 1e-3 if update.agent.ratio_limit() is None else 0.1
 
 
+def _distinct_states(update: Update) -> tuple[jax.Array, jax.Array]:
+    """The reference batch's states, and how often each counts. With few states, each comes only once."""
+    drawn = update.reference.observation
+    if update.states is None or update.states >= len(drawn):
+        return drawn, jnp.ones(len(drawn))
+    counts = backend().product(jnp.ones((1, len(drawn))), jax.nn.one_hot(drawn, update.states))[0]
+    # A state that was not drawn may have no actions, and so no policy.
+    return jnp.where(counts > 0, jnp.arange(update.states), drawn[0]), counts
+
+
 def _churn(update: Update) -> dict[str, Any]:
     """By role, how far the outputs on the reference batch are from the anchor's."""
     agent, versions = update.agent, (update.networks.online, update.previous)
-    states, actions = update.reference.observation, update.reference.action
+    states, counts = _distinct_states(update)
     values, anchor_values = (agent.action_values(each, states) for each in versions)
     if values is not None and anchor_values is not None:
-        return {"critic": mean_change(values, anchor_values, jnp.square)}
+        return {"critic": mean_change(values, anchor_values, jnp.square, counts[:, None])}
     policy, anchor = (agent.final_policy(each, states) for each in versions)
     if isinstance(policy, Gaussian) and isinstance(anchor, Gaussian):
-        churn = {"actor": jnp.square(policy.mean - anchor.mean).mean()}
+        by_state = jnp.square(policy.mean - anchor.mean).mean(-1)
     else:
-        churn = {"actor": policy.kl(anchor).mean()}
+        by_state = policy.kl(anchor)
+    churn = {"actor": jnp.average(by_state, weights=counts)}
     for name in action_critics(update.heads):
-        now, before = (each[name](states, actions) for each in versions)
+        now, before = (each[name](update.reference.observation, update.reference.action) for each in versions)
         churn["critic"] = churn.get("critic", 0) + jnp.square(now - before).mean()
     return churn

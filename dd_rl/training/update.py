@@ -89,6 +89,7 @@ class Updater:
         run, model = self.run, self.run.model(learner)
         fixed = self.networks(learner, viewed.view)
         previous = model.functions({} if learner.previous is None else learner.previous)
+        states = model.spaces.observation.size if model.tabulated else None
 
         def penalised_loss(view: Params, params: Params) -> tuple[jax.Array, Any]:
             networks = fixed._replace(online=model.functions(view))
@@ -103,7 +104,7 @@ class Updater:
                 rows = each.reference_rows(run.experience)
                 reference = jax.tree.map(lambda field, rows=rows: field[:rows], self.reference)
                 update = Update(
-                    run.agent, model.heads, networks, params, self.batch, loss, previous, reference
+                    run.agent, model.heads, networks, params, self.batch, loss, previous, reference, states
                 )
                 penalty, memory = each.penalty(update, memory)
                 total += penalty

@@ -7,7 +7,9 @@ import pytest
 
 import dd_rl
 from dd_rl import interventions, probes
+from dd_rl.agents import Networks
 from dd_rl.experience import Transition
+from dd_rl.interventions.chain import _churn
 from dd_rl.training.lanes import Lanes
 from dd_rl.training.update import Updater, Viewed
 from tests.helpers import (
@@ -151,3 +153,25 @@ def test_no_agent_names_an_intervention_or_a_probe():
     names = "|".join([*interventions.BUILT_IN, *probes.BUILT_IN])
     for path in (ROOT / "dd_rl" / "agents").glob("*.py"):
         assert not re.findall(rf"\b({names})\b", path.read_text(encoding="utf-8"), re.I), path
+
+
+@pytest.mark.parametrize("agent", [dd_rl.A2C(), dd_rl.DQN()], ids=["a2c", "dqn"])
+def test_counting_each_state_once_gives_the_churn_over_the_rows(agent):
+    tables = np.float32(np.random.default_rng(0).normal(size=(2, 6, 5)))
+    tables[:, 5] = -np.inf  # a state with no actions, which is never drawn
+    reference = Transition(np.random.default_rng(1).integers(5, size=ROWS), *[None] * 5)
+
+    def churn(table, states):
+        now, before = (
+            dict.fromkeys(["q", "actor_critic"], jnp.asarray(each).__getitem__) for each in (table, tables[1])
+        )
+        update = interventions.Update(
+            agent, {}, Networks(now, {}, {}), {}, None, 0, before, reference, states
+        )
+        return sum(_churn(update).values())
+
+    by_row, by_state = (
+        jax.jit(jax.value_and_grad(churn), static_argnums=1)(tables[0], each) for each in (None, 6)
+    )
+    for expected, found in zip(by_row, by_state, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5, equal_nan=False)
