@@ -8,7 +8,7 @@ The exit status is 1 if the numbers differ, a test fails or a target is missed.
 
 It runs on whichever device JAX finds. To try it on a CPU:
 
-    python benchmarks/accelerator.py --seeds 2 4 --steps 2000 --set 'network.hidden=[8]' --set agent.name=dqn
+    python benchmarks/accelerator.py --seeds 2 4 --set 'network.hidden=[8]' --set 'agent={name="a2c"}'
 """
 
 import argparse
@@ -20,14 +20,16 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import tomlkit
 import xarray
-from comparison.record import Side, Target
+from comparison.record import Record, Side, Target
 from comparison.rows import Row, main_sweep
 from comparison.runner import compare
+from comparison.verdict import speeds, times
 from loop_options import OPTIONS
 from measure import DD_RL, REPOSITORY, timed
 
@@ -120,32 +122,38 @@ def baseline(options: argparse.Namespace) -> bool:
     return compare(rows, options.out / "baseline.json", overrides=options.set)
 
 
+def _over_the_baseline(options: argparse.Namespace, seeds: int, steps_per_second: float) -> str:
+    for result in Record.read(options.out / "baseline.json").rows.values():
+        if result.seeds == seeds and (theirs := speeds(result, [Side.BASELINE])):
+            return times(steps_per_second / median(theirs))
+    return ""
+
+
 def loop_options(options: argparse.Namespace) -> bool:
-    seeds = min(options.seeds)
-    print(f"\n| the loop, at {seeds:,} seeds | steps/s | compiling (s) |\n|---|---:|---:|")
-    for name in OPTIONS:
-        command = [
-            sys.executable,
-            Path(__file__).with_name("loop_options.py"),
-            name,
-            str(seeds),
-            *options.set,
-        ]
+    """These are speeds of the loop alone. Those of `baseline` include recording, and the closing save."""
+    usual, *others = OPTIONS
+    few, many, passed = min(options.seeds), max(options.seeds), True
+    print(
+        "\n| the loop alone | seeds | steps/s | over plain JAX | compiling (s) |\n|---|---:|---:|---:|---:|"
+    )
+    for name, seeds in [(usual, few), (usual, many), *((name, few) for name in others)]:
+        command = [sys.executable, REPOSITORY / "benchmarks/loop_options.py", name, str(seeds), *options.set]
         try:
             left = max(0, options.deadline - time.monotonic())
-            output = subprocess.run(
-                command, stdout=subprocess.PIPE, text=True, timeout=left, check=True
-            ).stdout
-            result = json.loads(output.splitlines()[-1])
-            cells = f"{result['steps_per_second']:,.0f} | {result['compile_seconds']:.1f}"
+            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=left, check=True)
+            result = json.loads(done.stdout.splitlines()[-1])
+            speed = result["steps_per_second"]
+            gain = _over_the_baseline(options, seeds, speed)
+            cells = f"{speed:,.0f} | {gain} | {result['compile_seconds']:.1f}"
         except subprocess.TimeoutExpired:
-            print(f"| {name} | out of time | |", flush=True)
+            print(f"| {name} | {seeds:,} | out of time | | |", flush=True)
             continue
         except subprocess.CalledProcessError as error:  # which is a finding, and no reason to stop
-            result, cells = {"status": error.returncode}, f"failed with status {error.returncode} |"
-        print(f"| {name} | {cells} |", flush=True)
+            result, cells = {"status": error.returncode}, f"failed with status {error.returncode} | |"
+            passed &= bool(OPTIONS[name].xla_flags)  # XLA's own options are allowed to crash it
+        print(f"| {name} | {seeds:,} | {cells} |", flush=True)
         keep(options, "options", f"{name}, {seeds} seeds", result)
-    return True
+    return passed
 
 
 def tests(options: argparse.Namespace) -> bool:

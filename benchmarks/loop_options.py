@@ -35,7 +35,7 @@ OPTIONS = {
 
 def main(name: str, seeds: str, *overrides: str) -> None:
     option = OPTIONS[name]
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {option.xla_flags}"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {option.xla_flags}".strip()
     from comparison.rows import MAIN_FILE
 
     from dd_rl import Sweep
