@@ -3,7 +3,7 @@
 import bisect
 import heapq
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 from dd_rl.backends import backend
 from dd_rl.errors import InputError
@@ -139,16 +139,6 @@ def smaller_waves(blueprints: Blueprints, groups: Sequence[Group], share: float)
         return _run_count(wave) == 1 or footprint.device_bytes(blueprints, wave) <= memory
 
     return _packed(blueprints, groups, fits, memory)
-
-
-def shape_of(blueprints: Blueprints, groups: Sequence[Group]) -> Hashable:
-    """Waves of one shape differ only in their runs' numbers.
-
-    Args:
-        blueprints: The sweep's.
-        groups: A wave's.
-    """
-    return tuple((blueprints[group], len(group.runs), group.lanes) for group in groups)
 
 
 def _run_count(wave: Sequence[Group]) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dd_rl.backends.absent import AbsentGPU
 from dd_rl.backends.census import Census
 from dd_rl.planning import footprint
-from dd_rl.planning.blocks import shape_of
+from dd_rl.planning.blocks import smaller_waves
 from dd_rl.planning.modes import compiler_options
 from dd_rl.planning.plan import Plan
 from dd_rl.program.program import Program
@@ -44,7 +44,8 @@ def appraise(plan: Plan, gpu: AbsentGPU) -> list[Appraisal]:
     known: dict[Hashable, tuple[Any, Census]] = {}
 
     def fitting(groups: list[Group]) -> list[Appraisal]:
-        if (shape := shape_of(plan.blueprints, groups)) not in known:
+        shape = tuple((plan.blueprints[group], len(group.runs), group.lanes) for group in groups)
+        if shape not in known:
             program = Program(plan.sweep, groups, plan.blueprints)
             options = compiler_options(plan.blueprints, groups)
             known[shape] = gpu.compile(
@@ -55,7 +56,8 @@ def appraise(plan: Plan, gpu: AbsentGPU) -> list[Appraisal]:
             check(plan, Block(groups=groups), compiled)
             return [Appraisal(groups, footprint.compiled_bytes(compiled), census)]
         except Shortage as shortage:
-            waves = shortage.smaller_waves(plan, groups)
+            shortage.refuse_if_alone(plan)
+            waves = smaller_waves(plan.blueprints, groups, shortage.share)
         return [each for wave in waves for each in fitting(wave)]
 
     return [each for block in plan.manifest.blocks for each in fitting(block.groups)]

@@ -5,9 +5,10 @@ The planner's estimate comes from shapes alone. The compiler knows better, and t
 
 import gc
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from dd_rl.errors import InputError
 from dd_rl.planning import blocks, footprint
 from dd_rl.planning.plan import Plan
 from dd_rl.program.program import Program
+from dd_rl.runtime.hosting import hosting
 from dd_rl.store import division, folder
 from dd_rl.store.manifest import Block, Group, Manifest
-from dd_rl.store.status import marker_of
 from dd_rl.terminal import counted, describe_bytes
 
 _OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED.*|[Oo]ut of memory.*")
@@ -40,16 +41,15 @@ class Shortage(Exception):
     share: float
     symptom: str
 
-    def smaller_waves(self, plan: Plan, groups: Sequence[Group]) -> list[list[Group]]:
-        """Cut `groups`, a wave of `plan` that is like this one. A single run is refused."""
-        if len(self.block.runs) > 1:
-            return blocks.smaller_waves(plan.blueprints, groups, self.share)
-        blueprint = plan.blueprints[groups[0]]
-        agent, env = blueprint.template.agent.title(), blueprint.template.env.title()
-        raise InputError(
-            f"a single run of {agent} in {env} {self.symptom}; "
-            f"lower {footprint.largest_part(blueprint)[0]}, or give it more memory"
-        )
+    def refuse_if_alone(self, plan: Plan) -> None:
+        """Raise an `InputError` if the wave, which is one of `plan`'s, has only one run."""
+        if len(self.block.runs) == 1:
+            blueprint = plan.blueprints[self.block.groups[0]]
+            agent, env = blueprint.template.agent.title(), blueprint.template.env.title()
+            raise InputError(
+                f"a single run of {agent} in {env} {self.symptom}; "
+                f"lower {footprint.largest_part(blueprint)[0]}, or give it more memory"
+            )
 
 
 def check(plan: Plan, block: Block, chunk: Any) -> None:
@@ -89,44 +89,52 @@ def splitting(train: Callable[[Plan], None], plan: Plan, root: Path, say: Callab
         root: The results folder.
         say: Tells the user a line.
     """
+    while (shortage := _shortage_in(partial(train, plan))) is not None:
+        block = shortage.block
+        say(f"A wave of {counted(len(block.runs), 'run')} {shortage.symptom}")
+        waves = _waves_that_fit(plan, shortage)
+        parts = [Block(groups=wave, worker=block.worker, device=plan.device) for wave in waves]
+        plan = replace(plan, manifest=_divide(root, plan.manifest, block, parts))
+        say(f"Going on with it in {len(parts)} waves")
+
+
+def _shortage_in(work: Callable[[], None]) -> Shortage | None:
+    try:
+        work()
+        return None
+    except Shortage as error:
+        shortage = replace(error)  # without the traceback, whose frames hold the wave's arrays
+    gc.collect()
+    return shortage
+
+
+def _waves_that_fit(plan: Plan, shortage: Shortage) -> list[list[Group]]:
+    """Each size is tried first, since dividing cannot be undone, and the shortage may pass."""
+    size = partial(footprint.device_bytes, plan.blueprints)
+    whole = failed = plan.groups_of(shortage.block)
     while True:
-        try:
-            return train(plan)
-        except Shortage as error:
-            shortage = replace(error)  # without the traceback, whose frames hold the wave's arrays
-        gc.collect()
-        parts = {block.name: _parts(plan, block, shortage) for block in _like(plan, root, shortage.block)}
-        plan = replace(plan, manifest=_divide(root, plan.manifest, parts))
-        runs, count = counted(len(shortage.block.runs), "run"), len(parts[shortage.block.name])
-        say(f"A wave of {runs} {shortage.symptom}; going on with it in {count} waves")
+        shortage.refuse_if_alone(plan)
+        waves = blocks.smaller_waves(plan.blueprints, whole, shortage.share * size(failed) / size(whole))
+        largest = max(waves, key=size)
+        if (again := _shortage_in(partial(_take_a_step, plan, largest))) is None:
+            return waves
+        shortage, failed = again, largest
 
 
-def _like(plan: Plan, root: Path, failed: Block) -> list[Block]:
-    """The worker's unfinished waves that would compile to the same program, and fail in the same way."""
-    shape = blocks.shape_of(plan.blueprints, failed.groups)
-    return [
-        block
-        for block in plan.manifest.blocks
-        if block.worker == failed.worker
-        and (block == failed or not marker_of(root, plan.manifest, block).finished.all())
-        and blocks.shape_of(plan.blueprints, block.groups) == shape
-    ]
+def _take_a_step(plan: Plan, groups: list[Group]) -> None:
+    block, program = Block(groups=groups), Program(plan.sweep, groups, plan.blueprints)
+    with watching(block), hosting(plan.sweep, groups, lambda _: None), closing(program):
+        check_program(plan, block, program.compile())
+        program.advance(1).result()
 
 
-def _parts(plan: Plan, block: Block, shortage: Shortage) -> list[Block]:
-    waves = shortage.smaller_waves(plan, plan.groups_of(block))
-    return [Block(groups=wave, worker=block.worker, device=plan.device) for wave in waves]
-
-
-def _divide(root: Path, planned: Manifest, parts: dict[str, list[Block]]) -> Manifest:
-    """Replace the blocks that `parts` names. Other workers may have changed their own meanwhile."""
-    sources = [block for block in planned.blocks if block.name in parts]
+def _divide(root: Path, planned: Manifest, source: Block, parts: list[Block]) -> Manifest:
+    """Other workers may have changed their own blocks meanwhile."""
     while True:
         stored = Manifest.read(root)
-        stored.refuse_if_taken_over(root, planned, sources)
-        with suppress(folder.Replanned), folder.changing(root, stored, sources):
-            for source in sources:
-                division.divide(root, source, parts[source.name])
-            divided = [part for block in stored.blocks for part in parts.get(block.name, [block])]
+        stored.refuse_if_taken_over(root, planned, source)
+        with suppress(folder.Replanned), folder.changing(root, stored, [source]):
+            division.divide(root, source, parts)
+            divided = [part for block in stored.blocks for part in (parts if block == source else [block])]
             (manifest := stored.model_copy(update={"blocks": divided})).write(root)
             return manifest

@@ -81,7 +81,7 @@ class BlockWriter:
     def refuse_if_replanned(self, planned: Manifest) -> None:
         """A block's lock keeps the plan as it is, but another process may be changing it already."""
         with file_lock(self._root / FOLDER_LOCK):
-            Manifest.read(self._root).refuse_if_taken_over(self._root, planned, [self._block])
+            Manifest.read(self._root).refuse_if_taken_over(self._root, planned, self._block)
 
     @property
     def crowded(self) -> bool:

@@ -3,7 +3,6 @@
 import json
 import math
 import secrets
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -162,9 +161,9 @@ class Manifest(BaseModel):
     def same_as(self, other: "Manifest | None") -> bool:
         return other is not None and self.model_dump_json() == other.model_dump_json()
 
-    def refuse_if_taken_over(self, root: Path, planned: "Manifest", blocks: Iterable[Block]) -> None:
-        """Raise an `InputError` unless this one, now in `root`, still has `blocks` as they were `planned`."""
-        if self.budget != planned.budget or any(block not in self.blocks for block in blocks):
+    def refuse_if_taken_over(self, root: Path, planned: "Manifest", block: Block) -> None:
+        """Raise an `InputError` unless this one, now in `root`, still has `block` as it was `planned`."""
+        if self.budget != planned.budget or block not in self.blocks:
             raise InputError(f"another process has changed the sweep in {root}, and takes it over")
 
     def write(self, root: Path) -> None:

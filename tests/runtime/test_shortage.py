@@ -68,6 +68,7 @@ def test_a_run_that_cannot_fit_is_refused_and_other_errors_split_nothing(tmp_pat
         InputError, match=r"a single run of q_learning in FrozenLake ran out of memory .*9GiB"
     ):
         dd_rl.run(SWEEP, tmp_path, progress=False)
+    assert sizes(tmp_path) == [(0, 8)]  # since the shortage may pass
 
 
 def test_an_accelerators_waves_follow_the_compiler_where_the_estimate_is_low(tmp_path, monkeypatch, expected):
