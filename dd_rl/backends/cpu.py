@@ -18,8 +18,14 @@ from dd_rl.deferred import jax, jnp
 
 _CACHE_BYTES = 1 << 20
 _MANY_LANES, _MANY_STEPS = 128, 10_000_000
+# A small table's step is all latency, which lanes hide. So they soon make up for their longer compiling.
+_TINY_BYTES, _TINY_LANES, _TINY_STEPS = 4096, 32, 2_000_000
 _MOST_HOSTED_LANES = 16
-_ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# The reshape mover would undo how `product.py` arranges its transpositions.
+_ONE_THREAD = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,reshape-mover",
+}
 _SINGLE_KERNEL_LOOPS = {
     "xla_cpu_small_while_loop_byte_threshold": str(2**40),
     "xla_force_enable_experimental_llvm_ir_gemm": "true",  # the alternative in a kernel is 30 times slower
@@ -54,7 +60,9 @@ class CPU(Backend):
     def lanes(self, runs: int, working_bytes: int, steps: int) -> int:
         """One, since a lone run's loop is quicker to compile. Only very many small runs beat it."""
         most = _CACHE_BYTES // working_bytes
-        if most < _MANY_LANES or runs * steps < _MANY_STEPS:
+        if working_bytes <= _TINY_BYTES and runs >= _TINY_LANES and runs * steps >= _TINY_STEPS:
+            most = _TINY_LANES
+        elif most < _MANY_LANES or runs * steps < _MANY_STEPS:
             return 1
         tiles = math.ceil(runs / most)
         return math.ceil(runs / tiles)
@@ -83,8 +91,9 @@ class CPU(Backend):
         options |= extra_options(extra)
         if uses_library:
             options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-            # With several devices, each core is busy with its own runs.
-            return options | _ONE_THREAD if devices > 1 else options
+            if devices == 1:
+                return options | {"xla_disable_hlo_passes": "reshape-mover"}
+            return options | _ONE_THREAD  # each core is busy with its own runs
         # XLA's own products need one thread, and factors that are not transposed.
         return {
             **options,

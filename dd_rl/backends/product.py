@@ -19,7 +19,7 @@ from dd_rl.backends.devices import VECTOR
 
 ARRANGED = "arranged_product"  # the scope of the plain products into which `vmap` turns ours
 _FEW_COLUMNS = 6
-_LARGE = 1 << 14  # numbers in a matrix
+_LARGE, _LONG = 1 << 14, 1 << 10  # numbers in a matrix, and along its longer side
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
@@ -72,7 +72,7 @@ def _arranged(left: jax.Array, right: jax.Array, *, flips: tuple[bool, bool]) ->
 def _flipped(matrix: jax.Array, flip: bool) -> jax.Array:
     if not flip or 1 in matrix.shape:
         return matrix.T if flip else matrix
-    if matrix.size < _LARGE or len(matrix) % 4:
+    if matrix.size < _LARGE or max(matrix.shape) < _LONG or len(matrix) % 4:
         return _transposed(matrix, (1, 0))
     # Four rows at a time, since a whole column would fall in one set of the cache.
     blocks = apart(partial(_transposed, axes=(0, 2, 1)), matrix.reshape(-1, 4, matrix.shape[1]))

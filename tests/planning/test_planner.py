@@ -80,3 +80,9 @@ def test_a_cpu_widens_layers_to_whole_vectors(settings, batching, hidden):
     sweep = Sweep(**settings, env=FrozenLake(), network={"hidden": [36, 44, 8]}, seeds=2, steps=10_000)
     (group,) = plan_groups(sweep, batching, 2, CPU())
     assert (group.padded_to or {}).get("hidden") == hidden
+
+
+@pytest.mark.parametrize(("seeds", "lanes"), [(16, 1), (256, 32)])
+def test_many_small_tables_share_lanes_on_a_cpu(seeds, lanes):
+    sweep = Sweep(agent={"name": "double_q"}, env=FrozenLake(), seeds=seeds, steps=20_000)
+    assert [group.lanes for group in plan_groups(sweep, "auto", 2, CPU())] == [lanes]
