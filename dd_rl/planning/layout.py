@@ -14,8 +14,8 @@ _LOG_BYTES = 64 << 20  # for all runs in one chunk
 _CAPACITIES = [1 << power for power in range(15, 3, -1)]
 _USUAL_CAPACITY = 1 << 13
 _PIECES_EACH, _MOST_PIECES = 2, 64  # for each core, and with one tile in each
-_CALLS_FOR_A_LOOP = 1000  # cost as much as compiling one, at half a millisecond each
-_FIRST_CHUNKS = 8  # which are short
+_CALLS_FOR_A_LOOP = 200  # of a millisecond each, cost what compiling one does, as the planner counts that
+_FIRST_CHUNKS = 12  # which are short
 
 
 def tile_count(group: Group) -> int:
