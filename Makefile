@@ -14,7 +14,9 @@ test: .venv/dev-installed
 	$(BIN)/pytest -q -n 2
 
 benchmark: .venv/peers-installed
-	$(BIN)/python benchmarks/compare.py
+	status=0; for each in compare convolutions kernels saving_memory; do \
+		$(BIN)/python benchmarks/$$each.py || status=1; \
+	done; exit $$status
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,5 +30,5 @@ $(BIN)/python:
 	touch $@ .venv/run-installed
 
 .venv/peers-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[peers]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[peers,compile-cuda]'
 	touch $@ .venv/run-installed

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import os
+import signal
 import tempfile
 from importlib import metadata
 from unittest import mock
@@ -18,6 +19,7 @@ import dd_rl
 from dd_rl.program.program import Program
 from tests.helpers import OPTIMISED, QUICK_FLAGS
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore Ctrl-C
 gc.set_threshold(100_000)  # as the command does, since tracing makes millions of objects
 
 if jax.config.values["jax_platforms"] == "cpu" or not any(metadata.entry_points(group="jax_plugins")):

@@ -45,6 +45,7 @@ def _sweep(agents: Any, env: Any, hidden: list[int] | None, seeds: int, **furthe
 
 
 _LAKE, _CARTPOLE, _PENDULUM, _SMALL = "FrozenLake", "CartPole-v1", "Pendulum-v1", [64, 64]
+_THREE = ["a2c", "dqn", "double_dqn"]
 # rejax's target entropy is fixed. A short warm-up leaves most of a short run to the updates.
 _SAC = {"name": "sac", "target_entropy": -1.0, "warmup_steps": 256}
 _MINATAR_DQN = {"name": "dqn", "learning_rate": 3e-4, "batch_size": 32}
@@ -60,6 +61,37 @@ ROWS = (
         main_sweep(16, 20_000),
         _BASELINE,
         _LAKES,
+    ),
+    # These two rows' networks, seeds and steps were drawn at random, after tuning.
+    Row(
+        "lake",
+        "A2C, DQN and Double DQN, FrozenLake, networks of 115, 47×60 and 80×64×45",
+        _sweep(
+            _THREE,
+            _LAKE,
+            None,
+            18,
+            steps=25_000,
+            grid={"network": {"hidden": [[115], [47, 60], [80, 64, 45]]}},
+        ),
+        _BASELINE,
+        _LAKES,
+        held_out=True,
+    ),
+    Row(
+        "acrobot",
+        "A2C, DQN and Double DQN, Acrobot, networks of 65, 105×64 and 40×82×32",
+        _sweep(
+            _THREE,
+            "Acrobot-v1",
+            None,
+            19,
+            steps=31_000,
+            grid={"network": {"hidden": [[65], [105, 64], [40, 82, 32]]}},
+        ),
+        _BASELINE,
+        Target(speed=3),
+        held_out=True,
     ),
     Row(
         "24-widths",
@@ -143,21 +175,6 @@ ROWS = (
         "Double DQN, FrozenLake 8×8, 128×128",
         _sweep("double_dqn", {"name": _LAKE, "map": "8x8"}, [128, 128], 8, steps=20_000),
         _BASELINE,
-    ),
-    Row(
-        "acrobot",
-        "PPO, Acrobot, 48×96",
-        _sweep("ppo", "Acrobot-v1", [48, 96], 11, steps=61_440),
-        _REJAX,
-        _CLASSIC,
-        held_out=True,
-    ),
-    Row(
-        "odd-lake",
-        "Double DQN, FrozenLake, 100×36×20",
-        _sweep("double_dqn", _LAKE, [100, 36, 20], 7, steps=70_000),
-        _BASELINE,
-        held_out=True,
     ),
     Row(
         "tabular",

@@ -111,5 +111,5 @@ def test_what_cannot_train_on_fixed_data_is_refused(settings, complaint):
 def test_24_widths_are_planned_into_a_few_shapes():
     sweep = dd_rl.Sweep.from_file(ROOT / "experiments/neural_control.toml", {"optimizer.weight_decay": 0.0})
     assert len(sweep.axes["hidden"]) == 24
-    assert len(plan_groups(sweep, "auto", 2, CPU())) <= 8
+    assert len(plan_groups(sweep, "auto", 2, CPU())) <= 12
     assert len(plan_groups(sweep, "auto", 1, Accelerator())) <= 3

@@ -27,7 +27,7 @@ def test_redo_at_threshold_zero_revives_dead_units_and_leaves_the_outputs(agent)
     optimizer = jax.tree.map(jnp.ones_like, state.learner.optimizer)
     state = state._replace(learner=state.learner._replace(params=params, optimizer=optimizer))
     state = state.with_progress(steps=jnp.int32(8))
-    after = jax.jit(lambda state: intervene(run, Lanes(1), Budget(99, 99), jnp.int32(8), state))(state)
+    after = jax.jit(lambda state: intervene(run, Lanes(1), Budget(99, 99), jnp.int32(8), state, 8))(state)
 
     fresh = run.bare_model.initial_params(run.seed, 8)
     observations = state.held_out.observations

@@ -34,7 +34,7 @@ def before_and_after(agent, intervention, **settings):
         learner = aged.learner._replace(params=run.bare_model.without_padding(aged.learner.params))
         actor = aged.actor._replace(progress=state.actor.progress._replace(steps=jnp.int32(EVERY)))
         aged = aged._replace(actor=actor, learner=learner)
-        later = intervene(run, Lanes(1), Budget(1000, 1000), jnp.int32(EVERY), aged)
+        later = intervene(run, Lanes(1), Budget(1000, 1000), jnp.int32(EVERY), aged, EVERY)
         return aged, later, run.bare_model.view(later.learner.params)
 
     return run, state, *jax.device_get(both())
